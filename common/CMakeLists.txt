@@ -1,0 +1,1 @@
+tilegraph_library(tilegraph_common PUBLIC absl::status absl::statusor absl::strings absl::str_format)

@@ -1,0 +1,10 @@
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+
+add_present(format plan cpu)
+if(TILEGRAPH_CUDA)
+  add_present(cuda)
+endif()
+
+tilegraph_library(kernels PUBLIC kernels_format kernels_plan
+  PRIVATE kernels_cpu $<TARGET_NAME_IF_EXISTS:kernels_cuda>)
+target_compile_definitions(kernels PRIVATE TILEGRAPH_CUDA=$<BOOL:${TILEGRAPH_CUDA}>)

@@ -1,0 +1,3 @@
+tilegraph_library(kernels_cuda PUBLIC kernels_plan CUDA::cudart)
+set_target_properties(kernels_cuda PROPERTIES CUDA_ARCHITECTURES "${TILEGRAPH_CUDA_ARCHITECTURES}")
+target_compile_options(kernels_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)

@@ -1,0 +1,1 @@
+tilegraph_library(kernels_plan PUBLIC kernels_format)

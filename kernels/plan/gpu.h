@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+
+namespace tilegraph::kernels {
+
+// The Tensor Core instructions that a tile kernel is written in, oldest first.
+enum class Family { kVolta, kTuring, kAmpere, kHopper };
+
+std::string_view NameOf(Family family);
+absl::StatusOr<Family> ParseFamily(std::string_view name);
+
+// What planning needs to know of a card.
+struct Gpu {
+  int ordinal = 0;
+  std::string name;
+  int capability = 0;  // 90 for compute capability 9.0
+  int multiprocessors = 0;
+  int64_t memory_bytes = 0;
+  int64_t l2_bytes = 0;
+  Family family = Family::kVolta;  // as chosen by SelectFamily
+};
+
+// The newest family that `gpu` can run from a build for `architectures` (in the notation of
+// CMAKE_CUDA_ARCHITECTURES), or `forced` if it can run that. The error names the card and the
+// build option.
+absl::StatusOr<Family> SelectFamily(const Gpu& gpu, std::span<const std::string> architectures,
+                                    std::optional<Family> forced = std::nullopt);
+
+}  // namespace tilegraph::kernels

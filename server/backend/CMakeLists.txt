@@ -1,0 +1,1 @@
+tilegraph_library(server_backend PUBLIC kernels torch absl::synchronization)

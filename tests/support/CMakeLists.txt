@@ -1,0 +1,1 @@
+tilegraph_library(test_support PUBLIC tilegraph_common GTest::gmock)
