@@ -1,0 +1,3 @@
+add_present(arrays)
+
+tilegraph_library(formats PUBLIC formats_arrays)

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <ostream>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "formats/arrays/array.h"
+#include "formats/node_ids.h"
+
+namespace tilegraph::formats {
+
+// Text as one CSV field. What a spreadsheet would run as a formula gets a leading apostrophe, which
+// the readers take off again.
+std::string CsvField(std::string_view text);
+
+// Writes [rows] or [rows, width] under the header `node,y0,y1,...`, with the fewest digits that
+// give each value back. Without `ids`, nodes are row numbers. WriteFile provides a stream.
+absl::Status WriteCsv(std::ostream& out, const std::optional<NodeIds>& ids, const Array& values);
+
+}  // namespace tilegraph::formats
