@@ -52,6 +52,7 @@ struct Csr {
     return {columns.data() + offsets[row], columns.data() + offsets[row + 1]};
   }
   CsrView view() const;
+  int64_t bytes() const;
 };
 
 // Both builders check their input and name the first bad value. They sort each row, and drop real

@@ -14,10 +14,9 @@ enum class Activation { kNone, kRelu };
 // y[i] = activation(row_scale[i] · reduce_j(A[i,j] · column_scale[j] · x[j])
 //                   + self_scale[i] · self[i] + bias)
 //
-// Dense operands are row-major without padding, aligned to 16 bytes, of type `type`, and do not
-// overlap y. The scales and the bias are in the type that sums are kept in: float, or double for
-// float64 and complex128. Null stands for a scale of 1 and a term of 0. Complex types take kSum
-// and kMean and neither bias nor activation; a complex matrix needs a complex type.
+// Dense operands are row-major without padding, aligned to 16 bytes, of the real type `type`, and
+// do not overlap y. The scales and the bias are in the type that sums are kept in: double for
+// float64, and otherwise float. Null stands for a scale of 1 and a term of 0.
 struct SpmmArgs {
   DType type = DType::kFloat32;
   int32_t width = 0;
