@@ -1,0 +1,1 @@
+tilegraph_library(server_model PUBLIC server_backend)
