@@ -1,0 +1,54 @@
+#include "server/base/limits.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "common/status.h"
+
+namespace tilegraph::base {
+
+absl::Status Limit::Check(int64_t amount) const {
+  if (amount <= value) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat(amount, " ", what, " is over the limit of ",
+                                                   value, "; the server's ", flag, " sets it"));
+}
+
+std::vector<Limit*> Limits::All() {
+  return {&nodes,
+          &entries,
+          &width,
+          &name_length,
+          &node_name_length,
+          &upload_bytes,
+          &idle_upload_seconds,
+          &model_bytes,
+          &model_depth,
+          &query_nodes,
+          &update_items,
+          &kept_tensors};
+}
+
+absl::Status CheckName(std::string_view kind, std::string_view name, const Limits& limits) {
+  if (name.empty()) return Invalid("the ", kind, " has no name");
+  if (absl::Status length = limits.name_length.Check(std::ssize(name)); !length.ok()) {
+    return Invalid("the ", kind, " name ", Quoted(name), " is too long: ", length.message());
+  }
+  const auto is_word = [](char c) { return absl::ascii_isalnum(c) || c == '_'; };
+  if (is_word(name.front()) &&
+      std::ranges::all_of(name, [&](char c) { return is_word(c) || c == '-' || c == '.'; })) {
+    return absl::OkStatus();
+  }
+  return Invalid(Quoted(name), " cannot name a ", kind,
+                 ": use letters, digits, '_', '-' and '.', and do not start with '-' or '.'");
+}
+
+std::string Quoted(std::string_view text) {
+  constexpr size_t kLongest = 80;
+  size_t end = std::min(text.size(), kLongest);
+  while (end > 0 && end < text.size() && (text[end] & 0xC0) == 0x80) --end;  // keep UTF-8 whole
+  return absl::StrCat("\"", absl::Utf8SafeCEscape(text.substr(0, end)),
+                      end < text.size() ? "...\"" : "\"");
+}
+
+}  // namespace tilegraph::base

@@ -1,0 +1,1 @@
+tilegraph_test(server_backend_test server_backend server_test_support)

@@ -1,0 +1,1 @@
+tilegraph_test(server_base_test server_base)

@@ -1,0 +1,1 @@
+tilegraph_library(server_test_support PUBLIC test_support server_backend)
