@@ -39,3 +39,32 @@ use_python() {
   use_environment python scripts/environments/python.yml
   export PYTHONPATH=$PWD/client/python/src
 }
+
+# Helm, a Kubernetes API server, Prometheus and stock inference clients, for tests/end_to_end. They
+# go last on PATH, so that their Python hides no other.
+use_deploy_tools() {
+  [[ $variant != system ]] || return 0
+  local prefix=$deps/deploy path=$PATH requirements=scripts/environments/deploy.txt
+  use_environment deploy scripts/environments/deploy.yml
+  PATH=$path:$prefix/bin:$prefix/debian/usr/bin
+  if ! cmp --quiet $requirements "$prefix/.requirements"; then
+    "$prefix/bin/pip" install --quiet --root-user-action ignore --requirement $requirements >&2
+    cp $requirements "$prefix/.requirements"
+  fi
+  # conda-forge has neither promtool nor the libb64 that perf_analyzer links.
+  if [[ ! -d $prefix/debian ]] && command -v apt-get >/dev/null; then
+    unpack_debian_packages "$prefix/debian" '?or(?exact-name(promtool),?exact-name(prometheus))' libb64-0d
+  fi
+}
+
+# unpack_debian_packages DIR PACKAGE...: needs no root, and leaves the system as it is.
+unpack_debian_packages() (
+  work=$(mktemp -d)
+  trap 'rm -r "$work"' EXIT
+  cd "$work" && mkdir partial
+  apt=(apt-get -qq -o Dir::State::Lists="$work" -o Dir::Cache="$work" -o APT::Sandbox::User="$(id -un)")
+  "${apt[@]}" update
+  "${apt[@]}" download "${@:2}"
+  for package in *.deb; do dpkg-deb --extract "$package" unpacked; done
+  mv unpacked "$1"
+)

@@ -14,6 +14,7 @@ dependencies:
   - protobuf=6
   - matplotlib-base=3
   - pytest=9
+  - pyyaml=6
   - clang-tools=22
   - clang-22 # the compiler headers that clang-tidy reads
   - ruff
