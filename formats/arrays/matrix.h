@@ -36,4 +36,13 @@ Matrix Transpose(Matrix matrix);
 // Floats of 32 bits or more keep their type.
 absl::StatusOr<std::optional<Array>> ToMatrixValues(const Array& array);
 
+// Refuses a count outside 0..kMaxExtent. `what` is a plural: "rows".
+absl::Status CheckExtent(int64_t count, std::string_view what);
+
+// The nonzero cells of a two-dimensional array.
+absl::StatusOr<Matrix> FromDense(const Array& dense);
+
+// Leaves out the entries whose value is zero.
+Matrix DropZeros(Matrix matrix);
+
 }  // namespace tilegraph::formats

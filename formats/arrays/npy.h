@@ -16,4 +16,10 @@ absl::Status WriteNpy(const std::string& path, const Array& array);
 // What comes before the elements in the array's file.
 std::string NpyHeader(const Array& array);
 
+// A file that holds one ASCII string, as SciPy stores the name of a layout.
+absl::StatusOr<std::string> ParseNpyString(const Bytes& file);
+std::string NpyOfString(std::string_view text);
+
+bool IsNpy(std::string_view file);
+
 }  // namespace tilegraph::formats

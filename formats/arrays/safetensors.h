@@ -19,4 +19,6 @@ absl::StatusOr<NamedArrays> ReadSafetensors(const std::string& path);
 // The file that holds `arrays`. The format has no complex128.
 absl::StatusOr<std::string> SerializeSafetensors(const NamedArrays& arrays);
 
+bool IsSafetensors(std::string_view file);
+
 }  // namespace tilegraph::formats
