@@ -58,6 +58,15 @@ std::string NameOf(const Selection& selection, size_t index) {
                       repeats > 0 ? absl::StrCat(".", repeats) : "");
 }
 
+// TF32 products and half-precision partial sums are outside the error bounds.
+void RequireFullPrecision() {
+  at::globalContext().setAllowTF32CuBLAS(false);
+  at::globalContext().setAllowFP16ReductionCuBLAS(false);
+  at::globalContext().setAllowBF16ReductionCuBLAS(false);
+}
+
+}  // namespace
+
 absl::Status Catching(absl::FunctionRef<absl::Status()> work) {
   try {
     return work();
@@ -75,18 +84,10 @@ absl::Status Catching(absl::FunctionRef<absl::Status()> work) {
   }
 }
 
-// TF32 products and half-precision partial sums are outside the error bounds.
-void RequireFullPrecision() {
-  at::globalContext().setAllowTF32CuBLAS(false);
-  at::globalContext().setAllowFP16ReductionCuBLAS(false);
-  at::globalContext().setAllowBF16ReductionCuBLAS(false);
-}
-
-}  // namespace
-
 // A stream in the hands of one thread.
 struct Device::Lease {
   const Device* device;
+  std::vector<std::string>* kernels;
   std::unique_ptr<Stream> stream;
   std::atomic<Clock::time_point> progressed = Clock::now();
 };
@@ -151,7 +152,7 @@ absl::Status Device::Run(absl::FunctionRef<absl::Status()> work, const RunOption
   if (current_lease_ != nullptr && current_lease_->device == this) {
     return RunOn(*current_lease_, work, options.elapsed);
   }
-  Lease lease{this};
+  Lease lease{this, options.kernels};
   {
     absl::MutexLock lock(mutex_);
     if (auto& idle = idle_streams_[options.urgent]; !idle.empty()) {
@@ -191,14 +192,19 @@ absl::Status Device::RunOn(Lease& lease, absl::FunctionRef<absl::Status()> work,
   return status;
 }
 
-Stream& Device::CurrentStream() const {
+Device::Lease& Device::CurrentLease() const {
   TORCH_CHECK(current_lease_ != nullptr && current_lease_->device == this, name_,
               " was used outside Device::Run");
-  return *current_lease_->stream;
+  return *current_lease_;
+}
+
+void Device::NoteKernel(std::string_view name) const {
+  std::vector<std::string>* noted = CurrentLease().kernels;
+  if (noted != nullptr && std::ranges::count(*noted, name) == 0) noted->emplace_back(name);
 }
 
 kernels::Context Device::context() const {
-  return {CurrentStream().handle(), [device = torch_device()](size_t bytes) {
+  return {CurrentLease().stream->handle(), [device = torch_device()](size_t bytes) {
             // libtorch aligns to 512 bytes on a GPU, but to 64 on the CPU.
             constexpr size_t kAlignment = 256;
             size_t space = bytes + (device.is_cpu() ? kAlignment : 0);
@@ -210,11 +216,11 @@ kernels::Context Device::context() const {
 }
 
 void Device::CopyIn(void* device, const void* host, size_t bytes) const {
-  if (bytes > 0) CurrentStream().CopyIn(device, host, bytes);
+  if (bytes > 0) CurrentLease().stream->CopyIn(device, host, bytes);
 }
 
 void Device::CopyOut(void* host, const void* device, size_t bytes) const {
-  if (bytes > 0) CurrentStream().CopyOut(host, device, bytes);
+  if (bytes > 0) CurrentLease().stream->CopyOut(host, device, bytes);
 }
 
 at::Tensor Device::Upload(const void* host, c10::IntArrayRef shape, c10::ScalarType type) const {

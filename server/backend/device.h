@@ -41,9 +41,13 @@ struct DeviceOptions {
   std::optional<absl::Duration> stuck_after;
 };
 
+// Turns what `work` throws into a status. Device::Run includes it; this is for work on the host.
+absl::Status Catching(absl::FunctionRef<absl::Status()> work);
+
 struct RunOptions {
-  bool urgent = false;                // its kernels overtake those of other work
-  absl::Duration* elapsed = nullptr;  // has the time that the device took added to it
+  bool urgent = false;                          // its kernels overtake those of other work
+  absl::Duration* elapsed = nullptr;            // has the time that the device took added to it
+  std::vector<std::string>* kernels = nullptr;  // gains each kernel that is noted, once
 };
 
 // The CPU or one GPU. Thread-safe, and outlives all that is placed on it.
@@ -79,6 +83,9 @@ class Device {
   // The current stream and libtorch's allocator.
   kernels::Context context() const;
 
+  // Tells whoever started the Run that this sparse kernel was launched.
+  void NoteKernel(std::string_view name) const;
+
   // Copies between ordinary host memory and this device, through pinned buffers. CopyIn returns
   // once `host` has been read, without waiting for the device; CopyOut once `host` is written.
   void CopyIn(void* device, const void* host, size_t bytes) const;
@@ -98,7 +105,7 @@ class Device {
          absl::Duration stuck_after);
 
   absl::Status RunOn(Lease& lease, absl::FunctionRef<absl::Status()> work, absl::Duration* elapsed);
-  Stream& CurrentStream() const;
+  Lease& CurrentLease() const;
   void Watch(absl::Duration stuck_after);
   [[noreturn]] void Die(std::string_view cause) const;
 

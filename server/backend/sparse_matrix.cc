@@ -181,6 +181,7 @@ absl::StatusOr<at::Tensor> SparseMatrix::RealSpmm(const at::Tensor& x,
   args.self = DataOf(self);
   args.self_scale = DataOf(self_scale);
   args.bias = DataOf(bias);
+  device_.NoteKernel(prepared_->KernelFor(args));
   TG_RETURN_IF_ERROR(prepared_->Spmm(args, device_.context()));
   return y;
 }

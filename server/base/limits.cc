@@ -26,7 +26,10 @@ std::vector<Limit*> Limits::All() {
           &model_depth,
           &query_nodes,
           &update_items,
-          &kept_tensors};
+          &kept_tensors,
+          &idle_tensor_seconds,
+          &queue_length,
+          &queue_ms};
 }
 
 absl::Status CheckName(std::string_view kind, std::string_view name, const Limits& limits) {

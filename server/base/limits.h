@@ -36,6 +36,10 @@ struct Limits {
   Limit query_nodes{1 << 24, "--max-query-nodes", "nodes or pairs in a query"};
   Limit update_items{1 << 24, "--max-update-items", "nodes, edges and feature rows in an update"};
   Limit kept_tensors{4096, "--max-kept-tensors", "tensors kept on the server"};
+  Limit idle_tensor_seconds{900, "--max-idle-tensor-seconds",
+                            "seconds a kept tensor may be unused"};
+  Limit queue_length{64, "--max-queue-length", "batches in a queue that has fallen behind"};
+  Limit queue_ms{40, "--max-queue-ms", "milliseconds of waiting before a queue has fallen behind"};
 
   // Every member, for making flags.
   std::vector<Limit*> All();
