@@ -9,6 +9,8 @@ dependencies:
   - pkg-config
   - libgrpc=1.78
   - prometheus-cpp=1.3
+  - libevent=2.1
+  - openssl=3
   - libhwy=1.3
   - libsqlite=3
   - libarrow=24

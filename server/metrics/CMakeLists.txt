@@ -1,5 +1,7 @@
 find_package(prometheus-cpp CONFIG REQUIRED)
+find_package(Libevent CONFIG REQUIRED COMPONENTS extra pthreads)
 
 tilegraph_library(server_metrics
-  PUBLIC tilegraph_common absl::time absl::synchronization
-  PRIVATE prometheus-cpp::pull absl::flat_hash_map)
+  PUBLIC server_base absl::time
+  PRIVATE prometheus-cpp::core libevent::extra libevent::pthreads absl::flat_hash_map
+    absl::synchronization)

@@ -1,0 +1,175 @@
+#include "server/rpc/listener.h"
+
+#include <grpc/credentials.h>
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+#include <grpcpp/support/server_interceptor.h>
+
+#include <algorithm>
+#include <climits>
+
+#include "absl/time/clock.h"
+#include "common/status.h"
+
+namespace tilegraph::rpc {
+namespace {
+
+namespace experimental = grpc::experimental;
+
+std::string_view View(grpc::string_ref text) { return {text.data(), text.size()}; }
+
+// Puts the gate in front of every call. gRPC runs this on the call's headers, so the body of a
+// refused call is never parsed.
+class GateProcessor final : public grpc::AuthMetadataProcessor {
+ public:
+  GateProcessor(const Gate& gate, metrics::Metrics& metrics) : gate_(gate), metrics_(metrics) {}
+
+  bool IsBlocking() const override { return false; }
+
+  grpc::Status Process(const InputMetadata& headers, grpc::AuthContext* peer, OutputMetadata*,
+                       OutputMetadata*) override {
+    const auto header = [&](const char* name) {
+      const auto found = headers.find(name);
+      return found == headers.end() ? std::string_view() : View(found->second);
+    };
+    std::vector<std::string_view> names;
+    for (const char* property : {GRPC_X509_CN_PROPERTY_NAME, GRPC_X509_SAN_PROPERTY_NAME}) {
+      for (grpc::string_ref name : peer->FindPropertyValues(property)) names.push_back(View(name));
+    }
+    const Method method = FindMethod(header(":path"));
+    const absl::Status status = gate_.Admit(method, {header("authorization"), names});
+    if (!status.ok()) metrics_.RecordCall(method.label, status.code(), absl::ZeroDuration());
+    return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};
+  }
+
+ private:
+  const Gate& gate_;
+  metrics::Metrics& metrics_;
+};
+
+// Counts a call that the gate let through.
+class CallRecorder final : public experimental::Interceptor {
+ public:
+  CallRecorder(std::string_view label, metrics::Metrics& metrics)
+      : label_(label), metrics_(metrics) {}
+
+  void Intercept(experimental::InterceptorBatchMethods* batch) override {
+    if (batch->QueryInterceptionHookPoint(experimental::InterceptionHookPoints::PRE_SEND_STATUS)) {
+      const auto code = static_cast<absl::StatusCode>(batch->GetSendStatus().error_code());
+      metrics_.RecordCall(label_, code, absl::Now() - start_);
+    }
+    batch->Proceed();
+  }
+
+ private:
+  const std::string_view label_;
+  metrics::Metrics& metrics_;
+  const absl::Time start_ = absl::Now();
+};
+
+class CallRecorderFactory final : public experimental::ServerInterceptorFactoryInterface {
+ public:
+  explicit CallRecorderFactory(metrics::Metrics& metrics) : metrics_(metrics) {}
+
+  experimental::Interceptor* CreateServerInterceptor(experimental::ServerRpcInfo* call) override {
+    const Method method = FindMethod(absl::NullSafeStringView(call->method()));
+    return method.needs == Role::kNone ? nullptr : new CallRecorder(method.label, metrics_);
+  }
+
+ private:
+  metrics::Metrics& metrics_;
+};
+
+// grpc::InsecureServerCredentials() is the same, except that it aborts when given a processor.
+class PlaintextCredentials final : public grpc::ServerCredentials {
+ public:
+  PlaintextCredentials() : ServerCredentials(grpc_insecure_server_credentials_create()) {}
+};
+
+std::shared_ptr<grpc::ServerCredentials> MakeCredentials(const SecurityOptions& security) {
+  if (security.certificate.empty()) return std::make_shared<PlaintextCredentials>();
+  experimental::TlsServerCredentialsOptions tls(
+      std::make_shared<experimental::FileWatcherCertificateProvider>(
+          security.key, security.certificate, security.client_ca, kReloadSeconds));
+  tls.watch_identity_key_cert_pairs();
+  if (!security.client_ca.empty()) {
+    tls.watch_root_certs();
+    // Not required, because health needs no credential and a token does as well.
+    tls.set_cert_request_type(GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_AND_VERIFY);
+  }
+  return experimental::TlsServerCredentials(tls);
+}
+
+// As gRPC's options have it: INT_MAX is without end.
+int Milliseconds(absl::Duration duration) {
+  return std::min<int64_t>(absl::ToInt64Milliseconds(duration), INT_MAX);
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Listener>> Listener::Start(const ListenerOptions& options,
+                                                          std::span<grpc::Service* const> services,
+                                                          metrics::Metrics& metrics) {
+  TG_RETURN_IF_ERROR(CheckSecurity(options.address, options.security));
+  std::unique_ptr<Listener> listener(new Listener(options));
+  if (!options.security.access_file.empty()) {
+    TG_ASSIGN_OR_RETURN(listener->access_watcher_,
+                        AccessFileWatcher::Start(options.security, listener->gate_));
+  }
+
+  grpc::EnableDefaultHealthCheckService(true);
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  grpc::ServerBuilder builder;
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS,
+                             Milliseconds(options.max_connection_age));
+  // Notice clients that have vanished, and let clients check the same of the server.
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, Milliseconds(absl::Minutes(1)));
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
+                             Milliseconds(absl::Seconds(1)));
+
+  const std::shared_ptr<grpc::ServerCredentials> credentials = MakeCredentials(options.security);
+  credentials->SetAuthMetadataProcessor(std::make_shared<GateProcessor>(listener->gate_, metrics));
+  builder.AddListeningPort(options.address.ToString(), credentials, &listener->address_.port);
+  std::vector<std::unique_ptr<experimental::ServerInterceptorFactoryInterface>> interceptors;
+  interceptors.push_back(std::make_unique<CallRecorderFactory>(metrics));
+  builder.experimental().SetInterceptorCreators(std::move(interceptors));
+  for (grpc::Service* service : services) builder.RegisterService(service);
+
+  listener->server_ = builder.BuildAndStart();
+  if (listener->server_ == nullptr) {
+    return absl::UnavailableError(
+        absl::StrCat("cannot listen on --listen ", options.address.ToString(),
+                     ": the address is already in use, or is not this machine's"));
+  }
+  // gRPC's health service starts out as serving, which the closed gate has hidden.
+  listener->SetReady(false);
+  listener->server_->GetHealthCheckService()->SetServingStatus("liveness", true);
+  listener->gate_.SetOpen(true);
+  return listener;
+}
+
+Listener::Listener(const ListenerOptions& options)
+    : address_(options.address), gate_(options.read_only, options.writer) {}
+
+Listener::~Listener() = default;
+
+void Listener::SetReady(bool ready) {
+  for (const char* name : {"", "readiness"}) {
+    server_->GetHealthCheckService()->SetServingStatus(name, ready);
+  }
+}
+
+void Listener::Stop(absl::Time deadline) {
+  // Shutdown answers CANCELLED, which stock clients do not retry, to calls that have not reached a
+  // handler yet. So turn new ones away first, and give those just past the gate time to get there.
+  gate_.SetOpen(false);
+  absl::SleepFor(absl::Milliseconds(100));
+  server_->Shutdown(absl::ToChronoTime(deadline));
+}
+
+}  // namespace tilegraph::rpc
