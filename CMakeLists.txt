@@ -27,7 +27,7 @@ find_package(Protobuf CONFIG REQUIRED)
 find_package(gRPC CONFIG REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-add_present(common proto formats client)
+add_present(common proto formats snapshot client)
 if(TILEGRAPH_SERVER)
   add_present(kernels server bench)
 endif()

@@ -4,27 +4,20 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
+#include <string_view>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "server/backend/changes.h"
 #include "server/backend/sparse_matrix.h"
 
 namespace tilegraph::backend {
 
-// What normalisations need to know of one node. An entry counts as 1 where weights are not used.
-struct Degree {
-  double in = 0;         // the sum of its row, loops included
-  double out = 0;        // the sum of its column, loops included
-  double loops = 0;      // the sum of its diagonal entries
-  double last_loop = 0;  // the last of them
-  bool has_loop = false;
-};
-
-// The same for every node, as [nodes] tensors on the device: float32, and bool for has_loop.
-struct Degrees {
-  at::Tensor in, out, loops, last_loop, has_loop;
-};
+class Features;
+class LiveMatrix;
 
 // One version of a graph: a prepared matrix, node features, and the changes made since they were
 // prepared. Immutable and thread-safe. Calls that involve tensors go inside Device::Run.
@@ -32,27 +25,49 @@ class Graph {
  public:
   // `features` is [rows, width] on the matrix's device, or undefined.
   static std::shared_ptr<const Graph> Create(std::shared_ptr<const SparseMatrix> matrix,
-                                             at::Tensor features);
+                                             at::Tensor features, EdgeOrder edge_order = nullptr);
+
+  // The next version. It shares all that it does not change with this one, so it costs what
+  // the batches touch. The caller has checked them: see Changes. Touches no device.
+  std::shared_ptr<const Graph> With(std::span<const Changes> batches) const;
 
   Device& device() const;
   int32_t rows() const;
   int32_t cols() const;
   int64_t entries() const;
   bool binary() const;
+  std::optional<kernels::DType> value_type() const;  // empty if binary
+  int64_t feature_width() const;                     // 0 without features
+  at::ScalarType feature_type() const;
+  Pending pending() const;
+  // The matrix as it was prepared, without the changes: it tells the kernels and the tiles.
+  const std::shared_ptr<const SparseMatrix>& base() const;
 
-  // The whole graph. What is derived is computed on first use and kept with this version.
+  // The whole graph. What is derived is computed on first use, and kept until a version changes
+  // what it was derived from. While edges are pending, all but Spmm take a pass over the graph.
   absl::StatusOr<at::Tensor> Spmm(const at::Tensor& x, const SpmmOptions& options = {}) const;
   absl::StatusOr<std::shared_ptr<const SparseMatrix>> Matrix() const;  // changes included
   absl::StatusOr<std::shared_ptr<const SparseMatrix>> Transposed() const;
-  const Degrees& AllDegrees(bool weighted) const;
-  at::Tensor AllFeatures() const;  // undefined if there are none
+  std::shared_ptr<const kernels::Csr> HostMatrix() const;  // that of Matrix(); touches no device
+  EdgeOrder UsersEdgeOrder() const;                        // of the entries of that matrix
+  at::Tensor AllFeatures() const;                          // undefined if there are none
+  // What `make` derives from the matrix, and not from the features. It is complete on the device
+  // before any other thread gets it.
+  at::Tensor Derived(std::string_view key, absl::FunctionRef<at::Tensor()> make) const;
 
   // A few nodes, at a cost that does not depend on the size of the graph.
   int32_t RowLength(int32_t row) const;
+  bool HasEntry(Entry entry) const;
   // Appends the row's entries in column order. `weights` may be null.
   void AppendRow(int32_t row, std::vector<int32_t>* columns, std::vector<float>* weights) const;
-  Degree DegreeOf(int32_t node, bool weighted) const;
+  Degree DegreeOf(int32_t node, bool weighted) const;  // of a square matrix; takes no lock
   at::Tensor FeaturesOf(std::span<const int32_t> nodes) const;
+
+ private:
+  Graph(std::shared_ptr<const LiveMatrix> matrix, std::shared_ptr<const Features> features);
+
+  std::shared_ptr<const LiveMatrix> matrix_;
+  std::shared_ptr<const Features> features_;  // null if there are none
 };
 
 }  // namespace tilegraph::backend

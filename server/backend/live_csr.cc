@@ -1,0 +1,358 @@
+#include "server/backend/live_csr.h"
+
+#include <numeric>
+#include <type_traits>
+#include <utility>
+
+namespace tilegraph::backend {
+namespace {
+
+using kernels::Csr;
+using kernels::DType;
+using Weight = LiveCsr::Weight;
+
+// Below this many entries, waking the other threads costs more than it saves.
+constexpr int64_t kParallelEntries = 1 << 18;
+
+Weight WeightAt(const kernels::Values& values, int64_t position) {
+  return std::visit(
+      [&]<typename Held>(const Held& held) -> Weight {
+        if constexpr (std::is_same_v<Held, std::monostate>) {
+          return 1;
+        } else {
+          return held[position];
+        }
+      },
+      values);
+}
+
+void SetWeight(kernels::Values& values, int64_t position, Weight weight) {
+  std::visit(
+      [&]<typename Held>(Held& held) {
+        if constexpr (!std::is_same_v<Held, std::monostate>) {
+          using Value = Held::value_type;
+          if constexpr (std::is_floating_point_v<Value>) {
+            held[position] = static_cast<Value>(weight.real());
+          } else {
+            held[position] = static_cast<Value>(weight);
+          }
+        }
+      },
+      values);
+}
+
+kernels::Values MakeValues(std::optional<DType> type, size_t size) {
+  if (type == DType::kFloat32) return std::vector<float>(size);
+  if (type == DType::kFloat64) return std::vector<double>(size);
+  if (type == DType::kComplex64) return std::vector<std::complex<float>>(size);
+  if (type == DType::kComplex128) return std::vector<std::complex<double>>(size);
+  return {};
+}
+
+// Calls `function` with each run of equal rows.
+template <typename Function>
+void ForEachRun(std::span<const Entry> sorted, const Function& function) {
+  for (size_t begin = 0, end = 0; begin < sorted.size(); begin = end) {
+    while (end < sorted.size() && sorted[end].row == sorted[begin].row) ++end;
+    function(sorted[begin].row, begin, end - begin);
+  }
+}
+
+}  // namespace
+
+void LiveCsr::RowSums::Add(bool loop, double value) {
+  ++length;
+  weight += value;
+  if (!loop) return;
+  ++loop_count;
+  loop_weight += value;
+  last_loop = value;
+}
+
+LiveCsr::Base LiveCsr::Summarize(std::shared_ptr<const Csr> csr, EdgeOrder edge_order) {
+  const Csr& matrix = *csr;
+  Base base{.csr = std::move(csr), .edge_order = std::move(edge_order)};
+  if (matrix.rows != matrix.cols) return base;
+  base.column_counts.resize(matrix.cols);
+  base.loop_counts.resize(matrix.rows);
+  for (int32_t row = 0; row < matrix.rows; ++row) {
+    for (const int32_t col : matrix.Row(row)) {
+      ++base.column_counts[col];
+      if (col == row) ++base.loop_counts[row];
+    }
+  }
+  if (matrix.binary()) return base;
+  base.column_weights.resize(matrix.cols);
+  base.row_sums.resize(matrix.rows);
+  for (int32_t row = 0; row < matrix.rows; ++row) {
+    for (int32_t i = matrix.offsets[row]; i < matrix.offsets[row + 1]; ++i) {
+      const double weight = WeightAt(matrix.values, i).real();
+      base.row_sums[row].Add(matrix.columns[i] == row, weight);
+      base.column_weights[matrix.columns[i]] += weight;
+    }
+  }
+  return base;
+}
+
+LiveCsr::LiveCsr(std::shared_ptr<const Csr> base, EdgeOrder edge_order)
+    : base_(std::make_shared<const Base>(Summarize(std::move(base), std::move(edge_order)))),
+      value_type_(kernels::TypeOf(base_->csr->values)),
+      rows_(base_->csr->rows),
+      cols_(base_->csr->cols),
+      entries_(base_->csr->entries()),
+      arrivals_(entries_) {}
+
+std::span<const int32_t> LiveCsr::BaseRow(int32_t row) const {
+  return row < base().rows ? base().Row(row) : std::span<const int32_t>();
+}
+
+LiveCsr::RowSums LiveCsr::BaseSumsOfRow(int32_t row) const {
+  if (row < std::ssize(base_->row_sums)) return base_->row_sums[row];
+  const auto length = static_cast<int32_t>(BaseRow(row).size());
+  const int32_t loops = row < std::ssize(base_->loop_counts) ? base_->loop_counts[row] : 0;
+  return {length, loops, 1.0 * length, 1.0 * loops, loops > 0 ? 1.0 : 0.0};
+}
+
+LiveCsr::ColumnSums LiveCsr::BaseSumsOfColumn(int32_t col) const {
+  if (col >= std::ssize(base_->column_counts)) return {};
+  const int32_t count = base_->column_counts[col];
+  return {count, base_->column_weights.empty() ? count : base_->column_weights[col]};
+}
+
+LiveCsr::RowChange& LiveCsr::EditRow(int32_t row) {
+  const int64_t before = changed_rows_.size();
+  RowChange& change = changed_rows_.Edit(row);
+  if (changed_rows_.size() > before) change.sums = BaseSumsOfRow(row);
+  return change;
+}
+
+LiveCsr::ColumnSums& LiveCsr::EditColumn(int32_t col) {
+  const int64_t before = changed_columns_.size();
+  ColumnBlock& block = changed_columns_.Edit(col / kBlock);
+  if (changed_columns_.size() > before) {
+    for (int i = 0; i < kBlock; ++i) block[i] = BaseSumsOfColumn(col / kBlock * kBlock + i);
+  }
+  return block[col % kBlock];
+}
+
+LiveCsr::RowState LiveCsr::StateOf(int32_t row, const RowChange& change) const {
+  if (row >= base().rows || !change.removed.empty()) return RowState::kRewritten;
+  return change.added.empty() ? RowState::kUntouched : RowState::kAppended;
+}
+
+int64_t LiveCsr::PatchEntries(int32_t row, const RowChange& change) const {
+  return StateOf(row, change) == RowState::kRewritten ? change.sums.length
+                                                      : std::ssize(change.added);
+}
+
+template <typename Visit>
+void LiveCsr::VisitRow(int32_t row, const Visit& visit) const {
+  std::span<const int32_t> removed;
+  std::span<const Added> added;
+  if (const RowChange* change = changed_rows_.Find(row)) {
+    removed = change->removed;
+    added = change->added;
+  }
+  auto gone = removed.begin();
+  auto next = added.begin();
+  for (const int32_t& col : BaseRow(row)) {
+    for (; next != added.end() && next->col < col; ++next) {
+      visit(next->col, next->weight, next->arrival);
+    }
+    while (gone != removed.end() && *gone < col) ++gone;
+    if (gone != removed.end() && *gone == col) continue;
+    const int64_t i = &col - base().columns.data();
+    visit(col, WeightAt(base().values, i), base_->edge_order ? (*base_->edge_order)[i] : i);
+  }
+  for (; next != added.end(); ++next) visit(next->col, next->weight, next->arrival);
+}
+
+void LiveCsr::Remove(int32_t row, std::span<const Entry> entries) {
+  RowChange& change = EditRow(row);
+  patch_entries_ -= PatchEntries(row, change);
+  const auto subtract = [&](int32_t col, Weight weight) {
+    ColumnSums& sums = EditColumn(col);
+    sums.weight = --sums.count == 0 ? 0 : sums.weight - weight.real();
+    --change.sums.length;
+    --entries_;
+    if (col == row) change.sums = {.length = change.sums.length};
+  };
+  std::erase_if(change.added, [&](const Added& added) {
+    const bool goes = std::ranges::binary_search(entries, added.col, {}, &Entry::col);
+    if (goes) subtract(added.col, added.weight);
+    return goes;
+  });
+  const auto earlier = std::ssize(change.removed);
+  for (const Entry& entry : entries) {
+    const auto repeats = std::ranges::equal_range(BaseRow(row), entry.col);
+    if (repeats.empty() ||
+        std::binary_search(change.removed.begin(), change.removed.begin() + earlier, entry.col)) {
+      continue;
+    }
+    change.removed.push_back(entry.col);
+    for (const int32_t& col : repeats) {
+      subtract(col, WeightAt(base().values, &col - base().columns.data()));
+    }
+  }
+  std::ranges::inplace_merge(change.removed, change.removed.begin() + earlier);
+
+  change.sums.weight = change.sums.length;
+  if (value_type_) {  // summed anew, as taking a large weight away would leave its rounding behind
+    RowSums sums;
+    VisitRow(row,
+             [&](int32_t col, Weight weight, uint32_t) { sums.Add(col == row, weight.real()); });
+    change.sums = sums;
+  }
+  patch_entries_ += PatchEntries(row, change);
+}
+
+void LiveCsr::Add(int32_t row, std::span<const Added> entries) {
+  RowChange& change = EditRow(row);
+  patch_entries_ -= PatchEntries(row, change);
+  for (const Added& entry : entries) change.sums.Add(entry.col == row, entry.weight.real());
+  const auto middle = change.added.insert(change.added.end(), entries.begin(), entries.end());
+  std::ranges::inplace_merge(change.added, middle, {}, &Added::col);
+  patch_entries_ += PatchEntries(row, change);
+}
+
+void LiveCsr::Apply(const Changes& changes) {
+  rows_ += changes.added_rows;
+  cols_ += changes.added_cols;
+
+  std::vector<Entry> sorted = changes.removed;
+  std::ranges::sort(sorted);
+  sorted.erase(std::ranges::unique(sorted).begin(), sorted.end());
+  ForEachRun(sorted, [&](int32_t row, size_t begin, size_t count) {
+    Remove(row, std::span(sorted).subspan(begin, count));
+  });
+
+  if (changes.added.empty()) return;
+  if (!value_type_) value_type_ = kernels::TypeOf(changes.weights);
+  std::vector<uint32_t> order(changes.added.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](uint32_t i) { return changes.added[i]; });
+  sorted.clear();
+  std::vector<Added> added;
+  for (const uint32_t i : order) {
+    sorted.push_back(changes.added[i]);
+    added.push_back({changes.added[i].col, arrivals_ + i, WeightAt(changes.weights, i)});
+    ColumnSums& sums = EditColumn(added.back().col);
+    ++sums.count;
+    sums.weight += added.back().weight.real();
+  }
+  ForEachRun(sorted, [&](int32_t row, size_t begin, size_t count) {
+    Add(row, std::span(added).subspan(begin, count));
+  });
+  arrivals_ += added.size();
+  entries_ += std::ssize(added);
+}
+
+Pending LiveCsr::pending() const {
+  const int64_t added = arrivals_ - base().entries(), removed = arrivals_ - entries_;
+  return {.edges = added + removed,
+          .patch_entries = patch_entries_,
+          .nodes = std::max(rows_ - base().rows, cols_ - base().cols)};
+}
+
+int32_t LiveCsr::RowLength(int32_t row) const {
+  const RowChange* change = changed_rows_.Find(row);
+  return change != nullptr ? change->sums.length : static_cast<int32_t>(BaseRow(row).size());
+}
+
+bool LiveCsr::Has(Entry entry) const {
+  if (const RowChange* change = changed_rows_.Find(entry.row)) {
+    if (std::ranges::binary_search(change->added, entry.col, {}, &Added::col)) return true;
+    if (std::ranges::binary_search(change->removed, entry.col)) return false;
+  }
+  return std::ranges::binary_search(BaseRow(entry.row), entry.col);
+}
+
+Degree LiveCsr::DegreeOf(int32_t node, bool weighted) const {
+  const RowChange* change = changed_rows_.Find(node);
+  const RowSums row = change != nullptr ? change->sums : BaseSumsOfRow(node);
+  const ColumnBlock* block = changed_columns_.Find(node / kBlock);
+  const ColumnSums column = block != nullptr ? (*block)[node % kBlock] : BaseSumsOfColumn(node);
+  const bool has_loop = row.loop_count > 0;
+  if (weighted) return {row.weight, column.weight, row.loop_weight, row.last_loop, has_loop};
+  return {1.0 * row.length, 1.0 * column.count, 1.0 * row.loop_count, 1.0 * has_loop, has_loop};
+}
+
+void LiveCsr::AppendRow(int32_t row, std::vector<int32_t>* columns,
+                        std::vector<float>* weights) const {
+  if (weights == nullptr && changed_rows_.Find(row) == nullptr) {
+    const std::span<const int32_t> whole = BaseRow(row);
+    columns->insert(columns->end(), whole.begin(), whole.end());
+    return;
+  }
+  VisitRow(row, [&](int32_t col, Weight weight, uint32_t) {
+    columns->push_back(col);
+    if (weights != nullptr) weights->push_back(static_cast<float>(weight.real()));
+  });
+}
+
+std::vector<int32_t> LiveCsr::RowsIn(RowState state) const {
+  std::vector<int32_t> rows;
+  changed_rows_.ForEach([&](int32_t row, const RowChange& change) {
+    if (row < base().rows && StateOf(row, change) == state) rows.push_back(row);
+  });
+  if (state == RowState::kRewritten) {
+    for (int32_t row = base().rows; row < rows_; ++row) rows.push_back(row);
+  }
+  return rows;
+}
+
+// fill(i, put) calls put(column, weight) for each entry of the result's row i.
+template <typename Fill>
+Csr LiveCsr::Build(std::vector<int32_t> lengths, const Fill& fill) const {
+  Csr matrix{.rows = static_cast<int32_t>(lengths.size()), .cols = cols_};
+  std::partial_sum(lengths.begin(), lengths.end(), std::back_inserter(matrix.offsets));
+  matrix.columns.resize(matrix.entries());
+  matrix.values = MakeValues(value_type_, matrix.entries());
+#pragma omp parallel for if (matrix.entries() > kParallelEntries) schedule(dynamic, 1024)
+  for (int32_t i = 0; i < matrix.rows; ++i) {
+    if (lengths[i] == 0) continue;
+    int32_t position = matrix.offsets[i];
+    fill(i, [&](int32_t col, Weight weight) {
+      SetWeight(matrix.values, position, weight);
+      matrix.columns[position++] = col;
+    });
+  }
+  return matrix;
+}
+
+Csr LiveCsr::Select(std::span<const int32_t> rows) const {
+  std::vector<int32_t> lengths(rows.size());
+  std::ranges::transform(rows, lengths.begin(), [&](int32_t row) { return RowLength(row); });
+  return Build(std::move(lengths), [&](int32_t i, const auto& put) {
+    VisitRow(rows[i], [&](int32_t col, Weight weight, uint32_t) { put(col, weight); });
+  });
+}
+
+Csr LiveCsr::Appended() const {
+  std::vector<int32_t> lengths(base().rows);
+  changed_rows_.ForEach([&](int32_t row, const RowChange& change) {
+    if (StateOf(row, change) == RowState::kAppended) lengths[row] = std::ssize(change.added);
+  });
+  return Build(std::move(lengths), [&](int32_t row, const auto& put) {
+    for (const Added& added : changed_rows_.Find(row)->added) put(added.col, added.weight);
+  });
+}
+
+EdgeOrder LiveCsr::UsersEdgeOrder() const {
+  if (changed_rows_.empty()) return base_->edge_order;
+  std::vector<int32_t> order;
+  order.reserve(entries_);
+  for (int32_t row = 0; row < rows_; ++row) {
+    VisitRow(row, [&](int32_t, Weight, uint32_t arrival) { order.push_back(arrival); });
+  }
+  if (entries_ < arrivals_) {  // close the gaps that removed edges left
+    std::vector<int32_t> ranks(arrivals_);
+    for (const uint32_t arrival : order) ranks[arrival] = 1;
+    std::exclusive_scan(ranks.begin(), ranks.end(), ranks.begin(), 0);
+    for (int32_t& position : order) position = ranks[static_cast<uint32_t>(position)];
+  }
+  if (std::ranges::is_sorted(order)) return nullptr;
+  return std::make_shared<const std::vector<int32_t>>(std::move(order));
+}
+
+}  // namespace tilegraph::backend

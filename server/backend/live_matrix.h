@@ -1,0 +1,60 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
+#include "server/backend/lazy.h"
+#include "server/backend/live_csr.h"
+#include "server/backend/sparse_matrix.h"
+
+namespace tilegraph::backend {
+
+// The device's side of a LiveCsr: the prepared base, and what is derived from one set of changes.
+// The calls are those of Graph.
+class LiveMatrix {
+ public:
+  LiveMatrix(std::shared_ptr<const SparseMatrix> base, const LiveCsr& host)
+      : base_(std::move(base)), host_(host) {}
+
+  const std::shared_ptr<const SparseMatrix>& base() const { return base_; }
+  const LiveCsr& host() const { return host_; }
+
+  absl::StatusOr<at::Tensor> Spmm(const at::Tensor& x, const SpmmOptions& options) const;
+  absl::StatusOr<std::shared_ptr<const SparseMatrix>> Matrix() const;
+  absl::StatusOr<std::shared_ptr<const SparseMatrix>> Transposed() const;
+  std::shared_ptr<const kernels::Csr> HostMatrix() const;
+  EdgeOrder UsersEdgeOrder() const;
+  at::Tensor Derived(std::string_view key, absl::FunctionRef<at::Tensor()> make) const;
+
+ private:
+  // What corrects the base's product. Nothing is ever subtracted, which would spread a NaN and
+  // could cancel: a row that lost an entry is computed again.
+  struct Patch {
+    std::shared_ptr<const SparseMatrix> appended;   // added to the base's product; may be null
+    std::shared_ptr<const SparseMatrix> rewritten;  // replaces these rows of it; may be null
+    at::Tensor rewritten_rows;
+  };
+
+  absl::StatusOr<Patch> MakePatch(bool additive) const;
+  at::Tensor InverseLengths() const;
+
+  std::shared_ptr<const SparseMatrix> base_;
+  LiveCsr host_;
+
+  Lazy<Patch> sum_patch_, extreme_patch_;
+  Lazy<std::shared_ptr<const kernels::Csr>> folded_;
+  Lazy<EdgeOrder> edge_order_;
+  Lazy<std::shared_ptr<const SparseMatrix>> matrix_, transposed_;
+  Lazy<at::Tensor> inverse_lengths_;
+  mutable absl::Mutex mutex_;
+  mutable std::map<std::string, Lazy<at::Tensor>, std::less<>> derived_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace tilegraph::backend
