@@ -1,0 +1,4 @@
+tilegraph_library(tilegraph_client PUBLIC formats tilegraph_proto absl::time
+  PRIVATE gRPC::grpc++ absl::cleanup absl::cord absl::flat_hash_map absl::synchronization)
+
+add_present(cli)

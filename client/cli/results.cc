@@ -1,0 +1,239 @@
+#include "client/cli/results.h"
+
+#include <algorithm>
+#include <charconv>
+#include <complex>
+#include <nlohmann/json.hpp>
+#include <numeric>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
+#include "client/cli/text.h"
+#include "common/status.h"
+#include "formats/arrays/file.h"
+#include "formats/arrays/npy.h"
+#include "formats/csv_writer.h"
+
+namespace tilegraph::cli {
+namespace {
+
+using formats::Array;
+using formats::NodeIds;
+using Complex = std::complex<double>;
+
+constexpr int64_t kTableRows = 10;
+constexpr int64_t kTableRowsOfChosenNodes = 200;
+constexpr int64_t kTableColumns = 8;
+
+bool WritesCsv(const Arguments& arguments) {
+  return arguments.output == "-" || absl::EndsWithIgnoreCase(arguments.output, ".csv");
+}
+
+absl::Status WriteText(const std::string& path,
+                       absl::FunctionRef<absl::Status(std::ostream&)> write) {
+  return path == "-" ? write(Out()) : formats::WriteFile(path, write);
+}
+
+int64_t RowsOf(const Array& values) { return values.shape.empty() ? 0 : values.shape[0]; }
+
+// Users and items are numbered separately, so in one list they need telling apart.
+std::optional<NodeIds> RowIds(const client::Result& result) {
+  const auto& [users, items] = result.nodes;
+  if (!users || !items) return users ? users : items;
+  std::vector<std::string> ids;
+  for (int64_t i = 0; i < formats::CountOf(*users); ++i) {
+    ids.push_back("user " + formats::IdText(*users, i));
+  }
+  for (int64_t i = 0; i < formats::CountOf(*items); ++i) {
+    ids.push_back("item " + formats::IdText(*items, i));
+  }
+  return ids;
+}
+
+std::string IdField(const NodeIds& ids, int64_t index) {
+  return formats::CsvField(formats::IdText(ids, index));
+}
+
+Json IdsJson(const NodeIds& ids) {
+  return std::visit([](const auto& list) { return Json(list); }, ids);
+}
+
+// A complex number is [real, imaginary].
+absl::StatusOr<Json> ValuesJson(const Array& array) {
+  TG_ASSIGN_OR_RETURN(const std::vector<Complex> values, formats::ToVector<Complex>(array));
+  const auto number = [&](const Complex& value) {
+    return IsComplex(array.dtype) ? Json{value.real(), value.imag()} : Json(value.real());
+  };
+  Json rows = Json::array();
+  auto next = values.begin();
+  for (int64_t row = 0; row < RowsOf(array); ++row) {
+    rows.push_back(array.shape.size() == 1 ? number(*next++) : Json::array());
+    if (array.shape.size() == 1) continue;
+    for (int64_t i = 0; i < array.size() / RowsOf(array); ++i) rows.back() += number(*next++);
+  }
+  return rows;
+}
+
+std::string Rounded(const Complex& value, formats::DType type) {
+  return IsComplex(type) ? absl::StrFormat("%.4g%+.4gj", value.real(), value.imag())
+                         : absl::StrFormat("%.5g", value.real());
+}
+
+// With the fewest digits that give the value back.
+std::string Exact(double value, formats::DType type) {
+  char text[32];
+  char* const end = std::end(text);
+  const bool wide = type == formats::DType::kFloat64 || type == formats::DType::kComplex128;
+  return {text, (wide ? std::to_chars(text, end, value)
+                      : std::to_chars(text, end, static_cast<float>(value)))
+                    .ptr};
+}
+
+// The rows that a table shows.
+absl::StatusOr<std::vector<Complex>> Head(const Arguments& arguments, const Array& values) {
+  const int64_t most = arguments.nodes.list.empty() ? kTableRows : kTableRowsOfChosenNodes;
+  std::vector<int32_t> rows(std::min(most, RowsOf(values)));
+  std::iota(rows.begin(), rows.end(), 0);
+  return formats::ToVector<Complex>(formats::TakeRows(values, rows));
+}
+
+// Prints what follows the values, or stands for them once they are in a file or on the server.
+void PrintSummary(const Arguments& arguments, const client::Result& result, Json json = {}) {
+  const Array& values = result.values;
+  if (arguments.json && arguments.output != "-") {
+    if (result.kept) {
+      json["tensor"] = "@" + result.kept->name;
+    } else {
+      json["shape"] = values.shape;
+      json["dtype"] = NameOf(values.dtype);
+    }
+    if (!result.trace.device().empty()) json["trace"] = ToJson(result.trace);
+    PrintJson(json);
+  } else if (result.kept) {
+    Out() << '@' << result.kept->name << '\n';
+  } else if (arguments.output != "-") {
+    if (!arguments.output.empty()) Out() << Printable(arguments.output) << ": ";
+    Out() << NameOf(values.dtype) << ' ' << formats::ShapeText(values.shape);
+    Out() << (result.trace.device().empty() ? "" : "; " + TraceLine(result.trace)) << '\n';
+  }
+}
+
+absl::Status PrintRows(const Arguments& arguments, const client::Result& result) {
+  const Array& values = result.values;
+  TG_ASSIGN_OR_RETURN(const std::vector<Complex> head, Head(arguments, values));
+  if (head.empty()) return absl::OkStatus();
+  const std::optional<NodeIds> ids = RowIds(result);
+  const int64_t width = values.size() / RowsOf(values);
+  const int64_t columns = std::min(width, kTableColumns);
+  const bool with_argmax = !arguments.model.empty() && width > 1;
+
+  Table table = {{"node"}};
+  if (with_argmax) table[0].emplace_back("argmax");
+  for (int64_t i = 0; i < columns; ++i) table[0].push_back(absl::StrCat("y", i));
+  if (columns < width) table[0].emplace_back("...");
+  for (int64_t row = 0; row < std::ssize(head) / width; ++row) {
+    const auto cells = std::span(head).subspan(row * width, width);
+    std::vector<std::string>& line = table.emplace_back();
+    line.push_back(ids ? formats::IdText(*ids, row) : absl::StrCat(row));
+    if (with_argmax) {
+      const auto largest = std::ranges::max_element(cells, {}, [](Complex z) { return z.real(); });
+      line.push_back(absl::StrCat(largest - cells.begin()));
+    }
+    for (const Complex& cell : cells.first(columns)) line.push_back(Rounded(cell, values.dtype));
+  }
+  if (std::ssize(head) < values.size()) table.push_back({"..."});
+  PrintTable(table);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+bool ShowsNodes(const Arguments& arguments) {
+  return !arguments.keep && (arguments.output.empty() || WritesCsv(arguments));
+}
+
+Json IdJson(const NodeIds& ids, int64_t index) {
+  return std::visit([&](const auto& list) { return Json(list[index]); }, ids);
+}
+
+std::string TraceLine(const v1::Trace& trace) {
+  const std::string how = trace.cached()           ? ", from the cache"
+                          : trace.kernel().empty() ? ""
+                                                   : ", kernel " + trace.kernel();
+  return absl::StrFormat("%s%s; queue %.2f ms, transfer %.2f ms, compute %.2f ms", trace.device(),
+                         how, trace.queue_ms(), trace.transfer_ms(), trace.compute_ms());
+}
+
+std::string GraphLine(const v1::GraphInfo& graph) {
+  const std::string size =
+      graph.bipartite() ? absl::StrCat(graph.rows(), " users, ", graph.cols(), " items, ",
+                                       graph.entries(), " edges")
+      : graph.rows() == graph.cols()
+          ? absl::StrCat(graph.rows(), " nodes, ", graph.entries(), " edges")
+          : absl::StrCat(graph.rows(), " × ", graph.cols(), ", ", graph.entries(), " entries");
+  return absl::StrCat(Printable(graph.name()), ": version ", graph.version(), " on ",
+                      graph.device(), ", ", size);
+}
+
+void PrintDropped(const Arguments& arguments, const std::string& name) {
+  if (arguments.json) return PrintJson({{"dropped", name}});
+  Out() << "dropped " << Printable(name) << '\n';
+}
+
+absl::Status SaveRows(const Arguments& arguments, const client::Result& result) {
+  if (!WritesCsv(arguments)) return formats::WriteNpy(arguments.output, result.values);
+  return WriteText(arguments.output, [&](std::ostream& out) {
+    return formats::WriteCsv(out, RowIds(result), result.values);
+  });
+}
+
+absl::Status EmitRows(const Arguments& arguments, const client::Result& result) {
+  Json json = Json::object();
+  if (!arguments.output.empty()) {
+    TG_RETURN_IF_ERROR(SaveRows(arguments, result));
+  } else if (!result.kept && arguments.json) {
+    if (result.nodes.ids) json["nodes"] = IdsJson(*result.nodes.ids);
+    if (result.nodes.item_ids) json["items"] = IdsJson(*result.nodes.item_ids);
+    TG_ASSIGN_OR_RETURN(json["values"], ValuesJson(result.values));
+  } else if (!result.kept) {
+    TG_RETURN_IF_ERROR(PrintRows(arguments, result));
+  }
+  PrintSummary(arguments, result, std::move(json));
+  return absl::OkStatus();
+}
+
+absl::Status EmitPairs(const Arguments& arguments, const std::optional<client::Edges>& pairs,
+                       const client::Result& scores, std::string_view first,
+                       std::string_view second) {
+  if (!ShowsNodes(arguments)) return EmitRows(arguments, scores);
+  const formats::DType type = scores.values.dtype;
+  Json json = Json::object();
+  if (WritesCsv(arguments)) {
+    TG_ASSIGN_OR_RETURN(const std::vector<double> values, formats::ToVector<double>(scores.values));
+    TG_RETURN_IF_ERROR(WriteText(arguments.output, [&](std::ostream& out) {
+      out << first << ',' << second << ",score\n";
+      for (int64_t i = 0; i < std::ssize(values); ++i) {
+        out << IdField(pairs->sources, i) << ',' << IdField(pairs->targets, i) << ','
+            << Exact(values[i], type) << '\n';
+      }
+      return absl::OkStatus();
+    }));
+  } else if (arguments.json) {
+    json["sources"] = IdsJson(pairs->sources);
+    json["targets"] = IdsJson(pairs->targets);
+    TG_ASSIGN_OR_RETURN(json["scores"], ValuesJson(scores.values));
+  } else {
+    TG_ASSIGN_OR_RETURN(const std::vector<Complex> head, Head(arguments, scores.values));
+    Table table = {{std::string(first), std::string(second), "score"}};
+    for (int64_t i = 0; i < std::ssize(head); ++i) {
+      table.push_back({formats::IdText(pairs->sources, i), formats::IdText(pairs->targets, i),
+                       Rounded(head[i], type)});
+    }
+    if (std::ssize(head) < scores.values.size()) table.push_back({"..."});
+    PrintTable(table);
+  }
+  PrintSummary(arguments, scores, std::move(json));
+  return absl::OkStatus();
+}
+
+}  // namespace tilegraph::cli
