@@ -1,0 +1,1 @@
+tilegraph_test(client_test tilegraph_client tilegraph_grpc)
