@@ -7,6 +7,7 @@ dependencies:
   - ninja=1
   - ccache=4
   - pkg-config
+  - patchelf
   - libgrpc=1.78
   - prometheus-cpp=1.3
   - libevent=2.1
