@@ -1,0 +1,160 @@
+#include "server/model/model.h"
+
+#include <ATen/ops/from_blob.h>
+
+#include <map>
+#include <numeric>
+
+#include "absl/synchronization/mutex.h"
+#include "server/model/call.h"
+
+namespace tilegraph::model {
+
+struct Model::State {
+  using Placement = std::pair<const backend::Device*, at::ScalarType>;
+
+  absl::StatusOr<std::span<const at::Tensor>> WeightsOn(backend::Device& device,
+                                                        at::ScalarType type);
+  absl::StatusOr<at::Tensor> Run(Scope& scope, const ForwardOptions& options);
+
+  Program program;
+  absl::Mutex mutex;
+  std::map<Placement, std::vector<at::Tensor>> copies ABSL_GUARDED_BY(mutex);
+};
+
+absl::StatusOr<std::span<const at::Tensor>> Model::State::WeightsOn(backend::Device& device,
+                                                                    at::ScalarType type) {
+  const absl::MutexLock lock(mutex);
+  const Placement key(&device, type);
+  if (!copies.contains(key)) {
+    std::vector<at::Tensor> weights;
+    // A run of its own, so that the copies are complete before another stream reads them.
+    TG_RETURN_IF_ERROR(device.Run([&] {
+      for (const formats::Array& array : program.weights) {
+        void* data = const_cast<char*>(array.data.data());
+        weights.push_back(device.ToDevice(at::from_blob(data, array.shape, at::kFloat).to(type)));
+      }
+      return absl::OkStatus();
+    }));
+    copies[key] = std::move(weights);
+  }
+  return copies[key];
+}
+
+absl::StatusOr<at::Tensor> Model::State::Run(Scope& scope, const ForwardOptions& options) {
+  backend::Device& device = scope.graph().device();
+  const int32_t nodes = scope.graph().rows();
+  Pass pass{
+      .scope = scope,
+      .type = backend::TorchType(options.type),
+      .graph_sizes = options.graph_sizes.empty() ? std::span(&nodes, 1) : options.graph_sizes};
+  TG_ASSIGN_OR_RETURN(pass.weights, WeightsOn(device, pass.type));
+  TG_ASSIGN_OR_RETURN(pass.exact_weights, WeightsOn(device, at::kFloat));
+
+  std::vector<at::Tensor> results;
+  results.reserve(program.steps.size());
+  for (const Step& step : program.steps) {
+    std::vector<at::Tensor> inputs;
+    for (const Input& input : step.inputs) {
+      at::Tensor value = input.last_use ? std::move(results[input.step]) : results[input.step];
+      if (!program.steps[input.step].per_graph) {
+        value = FirstRows(std::move(value), scope.Rows(step.hops + (input.message ? 1 : 0)));
+      }
+      inputs.push_back(std::move(value));
+    }
+    Call call(pass, step.hops, std::move(inputs));
+    absl::StatusOr<at::Tensor> result = step.compute(call);
+    if (!result.ok()) return Within(step.place, result.status());
+    results.push_back(*std::move(result));
+  }
+  // The result must not borrow the memory of the features or of a weight.
+  const bool own = results.back().use_count() == 1 && results.back().storage().use_count() == 1;
+  return own ? results.back().contiguous() : results.back().clone(at::MemoryFormat::Contiguous);
+}
+
+Model::Model(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Model::~Model() = default;
+
+absl::StatusOr<std::shared_ptr<const Model>> Model::Load(std::string_view description,
+                                                         std::string_view weights,
+                                                         const Limits& limits) {
+  auto state = std::make_unique<State>();
+  TG_ASSIGN_OR_RETURN(state->program, ParseProgram(description, weights, limits));
+  return std::shared_ptr<const Model>(new Model(std::move(state)));
+}
+
+const Summary& Model::summary() const { return state_->program.summary; }
+
+absl::Status Model::Check(const backend::Graph& graph, const ForwardOptions& options) const {
+  const Summary& model = summary();
+  if (options.type > kernels::DType::kFloat32) {
+    return Invalid("a model runs in float32, float16 or bfloat16, not ",
+                   kernels::NameOf(options.type));
+  }
+  if (graph.rows() != graph.cols()) {
+    return Invalid("a model needs a square matrix, and this one is ", graph.rows(), " x ",
+                   graph.cols(), "; load a user-item graph as bipartite");
+  }
+  if (kernels::IsComplex(graph.value_type().value_or(kernels::DType::kFloat32))) {
+    return Invalid("a model needs real edge weights, and this graph's are complex");
+  }
+  if (model.nodes != 0 && model.nodes != graph.rows()) {
+    return Invalid("the model has embeddings for ", model.nodes, " nodes, but the graph has ",
+                   graph.rows());
+  }
+  if (const auto sizes = options.graph_sizes; !sizes.empty()) {
+    const int64_t total = std::accumulate(sizes.begin(), sizes.end(), int64_t{0});
+    if (std::ranges::min(sizes) < 0)
+      return Invalid("a graph has ", std::ranges::min(sizes), " nodes");
+    if (total != graph.rows()) {
+      return Invalid("the graphs' sizes add up to ", total, ", but there are ", graph.rows(),
+                     " nodes");
+    }
+  }
+
+  const at::Tensor& given = options.features;
+  if (model.input_width == 0) return absl::OkStatus();
+  if (!given.defined() && graph.feature_width() == 0) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("the model takes ", model.input_width, " features per node, and the graph ",
+                     "has none; load it with features, or send them with the request"));
+  }
+  const std::array<int64_t, 2> own = {graph.rows(), graph.feature_width()};
+  const at::IntArrayRef shape = given.defined() ? given.sizes() : at::IntArrayRef(own);
+  if (shape != at::IntArrayRef{graph.rows(), model.input_width}) {
+    return Invalid("the features have shape ", c10::str(shape), ", but the model needs [",
+                   graph.rows(), ", ", model.input_width, "] for this graph");
+  }
+  if (at::isComplexType(given.defined() ? given.scalar_type() : graph.feature_type())) {
+    return Invalid("a model needs real features, and these are complex");
+  }
+  return absl::OkStatus();
+}
+
+int64_t Model::WorkBytes(int64_t nodes, int64_t entries, kernels::DType /*type*/) const {
+  // 16-bit types are counted in full, since some operations work in float32. Beside the values
+  // come the scales and work lists of each node, copies of the matrix, and hubs' partial sums.
+  const int64_t hub_segments = 2 * entries / kernels::kSegmentEntries;
+  return (nodes + hub_segments) * (state_->program.peak_width * sizeof(float) + 64) + 16 * entries;
+}
+
+absl::StatusOr<at::Tensor> Model::Forward(const backend::Graph& graph,
+                                          const ForwardOptions& options) const {
+  TG_RETURN_IF_ERROR(Check(graph, options));
+  return state_->Run(*Scope::Whole(graph, options.features), options);
+}
+
+absl::StatusOr<at::Tensor> Model::Forward(const backend::Graph& graph, const Neighborhood& around,
+                                          const ForwardOptions& options) const {
+  TG_RETURN_IF_ERROR(Check(graph, options));
+  if (!summary().node_local || around.hops() != summary().hops) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "the model's results do not follow from a neighbourhood of ", around.hops(), " hops"));
+  }
+  TG_ASSIGN_OR_RETURN(const at::Tensor rows,
+                      state_->Run(*Scope::Around(graph, options.features, around), options));
+  const bool repeats = std::ssize(around.targets()) != rows.size(0);
+  return repeats ? rows.index_select(0, UploadIndices(graph.device(), around.targets())) : rows;
+}
+
+}  // namespace tilegraph::model
