@@ -1,0 +1,177 @@
+"""How a model is called on an example, and what the server would hold of that example."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch_geometric.nn as pyg
+from torch import Tensor
+from torch_geometric.data import Data
+
+from tilegraph.export._reference import Graph
+from tilegraph.export._steps import ExportError, Step
+from tilegraph.export._tracer import Refusal, Role, Tracer
+
+_WHOLE = "the Data itself"
+_SPELLINGS = {
+    _WHOLE: "data batch_data batched_data graph g",
+    "x": "x X features feats feat node_features node_feats h inputs input",
+    "edge_index": "edge_index edge_idx edges adj adj_t",
+    "edge_weight": "edge_weight edge_weights weight weights",
+    "edge_attr": "edge_attr edge_attrs edge_features",
+    "batch": "batch batch_index batch_idx",
+    "n_id": "n_id node_id node_ids node_idx ids",
+}
+_MEANINGS = {name: meaning for meaning, names in _SPELLINGS.items() for name in names.split()}
+
+
+def pick_method(model: torch.nn.Module, name: str | None) -> Callable[..., Any]:
+    """What is served: a link predictor's node embeddings, and any other model's forward."""
+    if name is None:
+        no_forward = type(model).forward is torch.nn.Module.forward
+        if isinstance(model, pyg.LightGCN):
+            name = "get_embedding"
+        elif isinstance(model, pyg.GAE) or (no_forward and hasattr(model, "encode")):
+            name = "encode"
+    method: Callable[..., Any] = model if name in (None, "forward") else getattr(model, name or "")
+    return method
+
+
+def _parameters(model: torch.nn.Module, method: Callable[..., Any]) -> dict[str, bool]:
+    """Their names, and whether each is required."""
+    if isinstance(model, pyg.GAE) and method == model.encode:
+        model = method = model.encoder
+    if method is model and isinstance(model, pyg.Sequential):
+        return dict.fromkeys(model.signature.param_dict, True)
+    found = inspect.signature(model.forward if method is model else method).parameters.values()
+    named = {
+        parameter.name: parameter.default is parameter.empty
+        for parameter in found
+        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+    }
+    return named if named or not found else {"x": True, "edge_index": True}
+
+
+class Example:
+    def __init__(self, data: Data, device: torch.device) -> None:
+        if not isinstance(data, Data) or data.edge_index is None or not data.num_nodes:
+            raise ExportError(
+                "the example must be a torch_geometric Data or Batch with nodes and an edge_index, "
+                f"and is {data!r}"
+            )
+        self.data = data = copy.copy(data).to(device)
+        self.weights = self._weights()
+        nodes, edges = data.num_nodes, data.edge_index
+        self.graph = Graph(
+            nodes,
+            None if data.x is None else data.x.reshape(nodes, -1),
+            edges,
+            torch.ones(edges.shape[1], device=device)
+            if self.weights is None
+            else self.weights.flatten().float(),
+            edges.new_zeros(nodes) if data.batch is None else data.batch,
+        )
+
+    def _weights(self) -> Tensor | None:
+        """Those that Client.load_graph takes from a Data."""
+        for name in ("edge_weight", "edge_attr"):
+            values = self.data.get(name)
+            scalars = values is not None and values.numel() == self.data.num_edges
+            if scalars and (name == "edge_weight" or values.is_floating_point()):
+                return values
+        return None
+
+    def call(
+        self, model: torch.nn.Module, method: Callable[..., Any], tracer: Tracer | None = None
+    ) -> Any:
+        data = copy.copy(self.data)
+        if data.x is not None:
+            data.x = data.x.clone()  # the model may overwrite it
+        args, kwargs = self._arguments(data, _parameters(model, method))
+        if tracer is None:
+            return method(*args, **kwargs)
+        self._label(tracer, data)
+        with tracer:
+            return method(*args, **kwargs)
+
+    def _arguments(
+        self, data: Data, parameters: dict[str, bool]
+    ) -> tuple[list[Any], dict[str, Any]]:
+        required = [name for name, needed in parameters.items() if needed]
+        offered = dict(data.items()) | {_WHOLE: data, "num_nodes": data.num_nodes}
+        made_up = {
+            "x": None,
+            "batch": self.graph.batch,
+            "edge_weight": self.weights,
+            "edge_attr": self.weights,
+            "n_id": torch.arange(data.num_nodes, device=data.edge_index.device),
+        }
+        args, kwargs = [], {}
+        for position, (name, needed) in enumerate(parameters.items()):
+            meaning = name if name in offered else _MEANINGS.get(name)
+            if required == [name] and meaning in (None, "batch"):
+                meaning = _WHOLE
+            elif needed and meaning is None and position < 2:
+                meaning = ("x", "edge_index")[position]
+            if not needed:
+                if meaning in offered:
+                    kwargs[name] = offered[meaning]
+            elif meaning in offered or meaning in made_up:
+                args.append((made_up | offered)[meaning])
+            else:
+                raise ExportError(
+                    f"the example has nothing to pass as the model's parameter {name!r}. To serve "
+                    "another method, such as one that returns node embeddings, name it in method="
+                )
+        return args, kwargs
+
+    def _label(self, tracer: Tracer, data: Data) -> None:
+        """Says what each tensor of the example stands for."""
+        for name, value in data.items():
+            if not isinstance(value, Tensor) or name == "lambda_max":
+                continue
+            numbers_nodes = _MEANINGS.get(name) == "n_id" and torch.equal(
+                value, torch.arange(data.num_nodes, device=value.device)
+            )
+            if name in ("edge_weight", "edge_attr") and self._are_weights(value):
+                tracer.values[value] = Role.WEIGHTS
+            elif not numbers_nodes:
+                tracer.values[value] = Refusal(
+                    f"a use of the example's {name}: a served graph has x, edge_index, and one "
+                    "weight per edge"
+                )
+        tracer.values[data.edge_index] = Role.EDGES
+        tracer.values[self.graph.batch] = Role.BATCH
+        if self.graph.features is not None:
+            features = Step("features", [], {}, self.graph.features.shape[1])
+            # The second is for a model that reads the example from a global variable.
+            tracer.values[data.x] = tracer.values[self.data.x] = features
+
+    def _are_weights(self, values: Tensor) -> bool:
+        return self.weights is not None and torch.equal(values.flatten(), self.weights.flatten())
+
+    def varied(self, add_node: bool) -> Example:
+        """A similar graph with other counts, directed and repeated edges, and loops.
+
+        A model that has taken a size or a property of the example for a constant fails on it.
+        """
+        data, edges = copy.copy(self.data), self.data.edge_index
+        count = edges.shape[1]
+        numbers = torch.arange(count, device=edges.device)
+        kept, looped = torch.cat([numbers[numbers % 3 != 2], numbers[:2]]), numbers[::7]
+        data.edge_index = torch.cat([edges[:, kept], edges[:1, looped].expand(2, -1)], 1)
+        last = self.graph.nodes - 1
+        for name, value in self.data.items():
+            if not isinstance(value, Tensor) or name == "edge_index" or value.dim() == 0:
+                continue
+            if name.startswith("edge_") and len(value) == count:
+                data[name] = value[torch.cat([kept, looped])]
+            elif add_node and len(value) == last + 1:
+                data[name] = torch.cat([value, value[last:]])
+        if add_node:
+            data.num_nodes = last + 2
+        return Example(data, edges.device)
