@@ -1,2 +1,2 @@
 tilegraph_library(snapshot PUBLIC formats
-  PRIVATE absl::cleanup absl::crc32c absl::random_random nlohmann_json::nlohmann_json)
+  PRIVATE absl::cleanup absl::crc32c absl::hash absl::random_random nlohmann_json::nlohmann_json)

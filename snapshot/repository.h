@@ -26,9 +26,13 @@ absl::StatusOr<int64_t> Publish(const std::filesystem::path& repository, std::st
 absl::Status Prune(const std::filesystem::path& repository, Kind kind, std::string_view name,
                    int keep);
 
-// The versions of each name, highest first, whole or not. Hidden entries are passed over.
+// The versions of each name, highest first, whole or not. Hidden entries are passed over, and so is
+// a name that has no others. NOT_FOUND if nothing of this kind was ever published.
 using Listing = std::map<std::string, std::vector<int64_t>>;
 absl::StatusOr<Listing> List(const std::filesystem::path& repository, Kind kind);
+
+// Differs once a file in the folder has been added, removed or written to. Reads none of them.
+uint64_t Fingerprint(const std::filesystem::path& folder);
 
 std::filesystem::path FolderOf(const std::filesystem::path& repository, Kind kind,
                                std::string_view name);

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "formats/arrays/safetensors.h"
+#include "formats/node_ids.h"
+
+namespace tilegraph::snapshot {
+
+// Node ids among named arrays. Integers are the array `name`. Texts are their joined bytes in
+// `name`, and where each one ends in `name`_ends.
+void PutIds(const formats::NodeIds& ids, const std::string& name, formats::NamedArrays& arrays);
+absl::StatusOr<std::optional<formats::NodeIds>> GetIds(const formats::NamedArrays& arrays,
+                                                       const std::string& name);
+
+}  // namespace tilegraph::snapshot
