@@ -1,0 +1,128 @@
+#include "server/engine/dense.h"
+
+#include <ATen/ops/empty.h>
+#include <ATen/ops/from_blob.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "absl/strings/str_join.h"
+#include "common/status.h"
+
+namespace tilegraph::engine {
+namespace {
+
+std::string Describe(at::ScalarType type, at::IntArrayRef shape, std::optional<int64_t> texts) {
+  if (texts) return absl::StrCat("text [", *texts, "]");
+  return absl::StrCat(c10::getDtypeNames(type).first, " [", absl::StrJoin(shape, ", "), "]");
+}
+
+at::Tensor Adopt(std::string bytes, at::IntArrayRef shape, at::ScalarType type) {
+  const auto owner = std::make_shared<std::string>(std::move(bytes));
+  return DenseSharing(owner, owner->data(), shape, type).tensor;
+}
+
+absl::StatusOr<store::Ids> SplitTexts(std::string_view bytes, int64_t count,
+                                      const base::Limits& limits) {
+  std::vector<std::string> texts;
+  texts.reserve(count);
+  while (std::ssize(texts) < count) {
+    uint32_t length = 0;
+    if (bytes.size() >= sizeof length) std::memcpy(&length, bytes.data(), sizeof length);
+    if (bytes.size() < sizeof length + length) {
+      return Invalid("text ", texts.size(), " of ", count, " runs past the end of the tensor");
+    }
+    TG_RETURN_IF_ERROR(limits.node_name_length.Check(length));
+    texts.emplace_back(bytes.substr(sizeof length, length));
+    bytes.remove_prefix(sizeof length + length);
+  }
+  if (!bytes.empty()) return Invalid(bytes.size(), " bytes follow the last of ", count, " texts");
+  return texts;
+}
+
+template <typename Integer>
+std::vector<int64_t> Widen(const at::Tensor& tensor) {
+  const auto* first = static_cast<const Integer*>(tensor.const_data_ptr());
+  return {first, first + tensor.numel()};
+}
+
+}  // namespace
+
+std::string Dense::Describe() const {
+  return defined() ? engine::Describe(tensor.scalar_type(), tensor.sizes(), texts) : "absent";
+}
+
+absl::StatusOr<int64_t> Layout::Bytes(const base::Limits& limits) const {
+  if (shape.size() > 2) return Invalid("a tensor has 2 dimensions at most, not ", shape.size());
+  auto bytes = static_cast<int64_t>(c10::elementSize(type));
+  for (const int64_t extent : shape) {
+    if (extent < 0 || __builtin_mul_overflow(bytes, extent, &bytes)) {
+      return Invalid("the size of ", Describe(type, shape, texts),
+                     extent < 0 ? " is negative" : " overflows");
+    }
+  }
+  TG_RETURN_IF_ERROR(limits.upload_bytes.Check(bytes));
+  if (shape.size() == 2) TG_RETURN_IF_ERROR(limits.width.Check(shape[1]));
+  if (texts && (*texts < 0 || *texts > bytes / 4)) {
+    return Invalid(bytes, " bytes cannot hold ", *texts, " texts");
+  }
+  return bytes;
+}
+
+absl::StatusOr<Dense> DenseFromBytes(const Layout& layout, std::string bytes,
+                                     const base::Limits& limits) {
+  TG_ASSIGN_OR_RETURN(const int64_t expected, layout.Bytes(limits));
+  if (std::ssize(bytes) != expected) {
+    return Invalid(Describe(layout.type, layout.shape, layout.texts), " takes ", expected,
+                   " bytes, but ", bytes.size(), " were sent");
+  }
+  return Dense{.tensor = Adopt(std::move(bytes), layout.shape, layout.type), .texts = layout.texts};
+}
+
+Dense DenseSharing(std::shared_ptr<const void> owner, const void* elements, at::IntArrayRef shape,
+                   at::ScalarType type) {
+  const auto keep_alive = [owner = std::move(owner)](void* /*elements*/) {};
+  return {at::from_blob(const_cast<void*>(elements), shape, keep_alive, at::dtype(type))};
+}
+
+Dense DenseFromElements(const void* elements, at::IntArrayRef shape, at::ScalarType type) {
+  at::Tensor tensor = at::empty(shape, at::dtype(type));
+  std::copy_n(static_cast<const char*>(elements), tensor.nbytes(),
+              static_cast<char*>(tensor.mutable_data_ptr()));
+  return {std::move(tensor)};
+}
+
+absl::StatusOr<store::Ids> IdsFrom(const Dense& dense, const base::Limits& limits) {
+  if (!dense.defined()) return store::Ids();
+  const at::Tensor& tensor = dense.tensor;
+  if (dense.texts) {
+    return SplitTexts({static_cast<const char*>(tensor.const_data_ptr()), tensor.nbytes()},
+                      *dense.texts, limits);
+  }
+  if (tensor.dim() == 1 && tensor.scalar_type() == at::kLong) return Widen<int64_t>(tensor);
+  if (tensor.dim() == 1 && tensor.scalar_type() == at::kInt) return Widen<int32_t>(tensor);
+  return Invalid("node ids are a list of int32, int64 or text, not ", dense.Describe());
+}
+
+Dense DenseOf(const store::Ids& ids) {
+  if (const auto* integers = std::get_if<std::vector<int64_t>>(&ids)) return DenseOf(*integers);
+  const auto& texts = std::get<std::vector<std::string>>(ids);
+  std::string bytes;
+  for (const std::string& text : texts) {
+    const auto length = static_cast<uint32_t>(text.size());
+    bytes.append(reinterpret_cast<const char*>(&length), sizeof length).append(text);
+  }
+  const int64_t size = std::ssize(bytes);
+  return {.tensor = Adopt(std::move(bytes), size, at::kByte), .texts = std::ssize(texts)};
+}
+
+at::Tensor TakeHostRows(const at::Tensor& matrix, std::span<const int32_t> rows) {
+  at::Tensor taken = at::empty({std::ssize(rows), matrix.size(1)}, matrix.options());
+  const int64_t row_bytes = matrix.size(1) * matrix.element_size();
+  const auto* from = static_cast<const char*>(matrix.const_data_ptr());
+  auto* to = static_cast<char*>(taken.mutable_data_ptr());
+  for (const int32_t row : rows) to = std::copy_n(from + row * row_bytes, row_bytes, to);
+  return taken;
+}
+
+}  // namespace tilegraph::engine

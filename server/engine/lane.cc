@@ -1,0 +1,157 @@
+#include "server/engine/lane.h"
+
+#include <algorithm>
+
+#include "absl/time/clock.h"
+#include "common/status.h"
+#include "server/backend/device.h"
+
+namespace tilegraph::engine {
+namespace {
+
+constexpr int kLongestBurst = 64;  // in multiples of max_length, however short the wait so far
+constexpr int kMostPressure = 32;
+constexpr absl::Duration kCalm = absl::Milliseconds(250);  // without a refusal, ends an overload
+
+class StepJob final : public Job {
+ public:
+  StepJob(CallPtr call, Step step) : Job(std::move(call)), step_(std::move(step)) {}
+  absl::Status Run(std::span<Job* const> /*batch*/) override { return step_(); }
+
+ private:
+  Step step_;
+};
+
+absl::Status Stopping() { return absl::UnavailableError("the server is stopping"); }
+
+}  // namespace
+
+Lane::Lane(LaneOptions options) : options_(std::move(options)) {
+  for (int i = 0; i < options_.workers; ++i) workers_.emplace_back([this] { Work(); });
+}
+
+absl::Status Lane::Submit(CallPtr call, Step step) {
+  return Submit(std::make_unique<StepJob>(std::move(call), std::move(step)));
+}
+
+absl::Status Lane::Submit(std::unique_ptr<Job> job) {
+  const absl::Time now = absl::Now();
+  std::vector<Batch> shed;  // destroyed after the lock is released, as that finishes the calls
+  absl::MutexLock lock(mutex_);
+  if (stopped_) return Stopping();
+  if (queue_.empty() && now - last_refusal_ > kCalm) pressure_ = 0;
+
+  Batch* batch = PlaceFor(*job, now, shed);
+  if (batch == nullptr) {
+    pressure_ = std::min(pressure_ + 1, kMostPressure);
+    last_refusal_ = now;
+    return Overloaded();
+  }
+  pressure_ = std::max(pressure_ - 1, 0);
+  ++waiting_;
+  waiting_bytes_ += job->call->message_bytes();
+  batch->filled += job->share;
+  batch->jobs.push_back({std::move(job), now});
+  if (batch->jobs.size() == 1) queued_.Signal();
+  return absl::OkStatus();
+}
+
+Lane::Batch* Lane::PlaceFor(const Job& job, absl::Time now, std::vector<Batch>& shed) {
+  if (waiting_bytes_ + job.call->message_bytes() > options_.max_message_bytes) return nullptr;
+  if (!job.key.empty()) {
+    const auto last = std::find_if(queue_.rbegin(), queue_.rend(), [&](const Batch& batch) {
+      return batch.jobs.front().job->key == job.key;
+    });
+    if (last != queue_.rend() && last->filled + job.share <= 1) return &*last;
+  }
+  const int64_t length = std::ssize(queue_) - (options_.workers - busy_workers_);
+  if (pressure_ > 0) return length < options_.workers ? &queue_.emplace_back() : nullptr;
+  const bool behind =
+      !queue_.empty() && now - queue_.front().jobs.front().since >= options_.max_wait;
+  if (length < options_.max_length * (behind ? 1 : kLongestBurst)) return &queue_.emplace_back();
+
+  pressure_ = kMostPressure;
+  while (std::ssize(queue_) > options_.workers) {
+    Forget(queue_.front());
+    for (const Batch::Waiting& waiting : queue_.front().jobs) waiting.job->call->Fail(Overloaded());
+    shed.push_back(std::move(queue_.front()));
+    queue_.pop_front();
+  }
+  return nullptr;
+}
+
+void Lane::Forget(const Batch& batch) {
+  waiting_ -= std::ssize(batch.jobs);
+  for (const Batch::Waiting& waiting : batch.jobs) {
+    waiting_bytes_ -= waiting.job->call->message_bytes();
+  }
+}
+
+absl::Status Lane::Overloaded() const {
+  return absl::ResourceExhaustedError(absl::StrCat("the server is overloaded: its queue for ",
+                                                   options_.name, " is full; try again later"));
+}
+
+void Lane::Stop() {
+  std::deque<Batch> abandoned;
+  {
+    absl::MutexLock lock(mutex_);
+    stopped_ = true;
+    abandoned.swap(queue_);
+    waiting_ = waiting_bytes_ = 0;
+    queued_.SignalAll();
+  }
+  for (const Batch& batch : abandoned) {
+    for (const Batch::Waiting& waiting : batch.jobs) waiting.job->call->Fail(Stopping());
+  }
+  abandoned.clear();
+  workers_.clear();
+}
+
+int64_t Lane::waiting() const {
+  absl::MutexLock lock(mutex_);
+  return waiting_;
+}
+
+void Lane::Work() {
+  absl::MutexLock lock(mutex_);
+  while (!stopped_) {
+    if (queue_.empty()) {
+      queued_.Wait(&mutex_);
+      continue;
+    }
+    Batch batch = std::move(queue_.front());
+    queue_.pop_front();
+    Forget(batch);
+    ++busy_workers_;
+    mutex_.unlock();
+    Run(std::move(batch));
+    mutex_.lock();
+    --busy_workers_;
+  }
+}
+
+void Lane::Run(Batch batch) const {
+  const absl::Time now = absl::Now();
+  std::vector<Job*> jobs;
+  for (auto& [job, since] : batch.jobs) {
+    if (const absl::Status wanted = job->call->CheckWanted(); !wanted.ok()) {
+      job->call->Fail(wanted);
+      job.reset();
+      continue;
+    }
+    job->call->trace.stages.queue += now - since;
+    job->call->urgent = options_.urgent;
+    jobs.push_back(job.get());
+  }
+  if (jobs.size() > 1) {
+    for (Job* job : jobs) job->call->trace.batch_size = static_cast<int>(jobs.size());
+    if (backend::Catching([&] { return jobs.front()->Run(jobs); }).ok()) return;
+  }
+  for (Job* job : jobs) {
+    job->call->trace.batch_size = 1;
+    job->call->Try([&] { return job->Run({&job, 1}); });
+  }
+}
+
+}  // namespace tilegraph::engine

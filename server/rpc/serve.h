@@ -1,0 +1,44 @@
+#pragma once
+
+#include <grpcpp/server_context.h>
+#include <grpcpp/support/server_callback.h>
+
+#include "absl/functional/function_ref.h"
+#include "server/rpc/exchange.h"
+
+// Implements an RPC of a callback service, which has an `engine_`, with the handler of that name.
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types
+#define TG_SERVE(Rpc, Request, Response)                                                      \
+  grpc::ServerUnaryReactor* Rpc(grpc::CallbackServerContext* context, const Request* request, \
+                                Response* response) override {                                \
+    return ::tilegraph::rpc::Serve(engine_, *context, *request, *response,                    \
+                                   &::tilegraph::rpc::Rpc);                                   \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+
+namespace tilegraph::v1 {
+class Trace;
+}  // namespace tilegraph::v1
+
+namespace tilegraph::rpc {
+
+// Runs `first_step`, and finishes the RPC when the engine's call has, filling in `trace` unless
+// that is null.
+grpc::ServerUnaryReactor* StartCall(engine::Engine& engine, grpc::CallbackServerContext& context,
+                                    int64_t request_bytes, v1::Trace* trace,
+                                    absl::FunctionRef<absl::Status(Exchange&)> first_step);
+
+// The whole body of a method of a callback service. Exchange describes the handler.
+template <typename Request, typename Response>
+grpc::ServerUnaryReactor* Serve(engine::Engine& engine, grpc::CallbackServerContext& context,
+                                const Request& request, Response& response,
+                                absl::Status (*handler)(Exchange&, Request&, Response&)) {
+  v1::Trace* trace = nullptr;
+  if constexpr (requires { response.mutable_trace(); }) trace = response.mutable_trace();
+  return StartCall(engine, context, request.ByteSizeLong(), trace, [&](Exchange& exchange) {
+    // gRPC parsed the request for this call alone, and never looks at it again.
+    return handler(exchange, const_cast<Request&>(request), response);
+  });
+}
+
+}  // namespace tilegraph::rpc
