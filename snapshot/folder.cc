@@ -95,6 +95,16 @@ absl::Status StatusOf(const std::error_code& error, const fs::path& path) {
   return error ? absl::ErrnoToStatus(error.value(), path.string()) : absl::OkStatus();
 }
 
+absl::StatusOr<std::set<std::string>> NamesIn(const fs::path& folder) {
+  std::set<std::string> names;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
+    names.insert(entry->path().filename());
+  }
+  TG_RETURN_IF_ERROR(StatusOf(error, folder));
+  return names;
+}
+
 std::string UniqueName(std::string_view prefix) {
   return absl::StrCat(prefix, absl::Hex(absl::Uniform<uint64_t>(absl::BitGen()), absl::kZeroPad16));
 }

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -31,6 +32,8 @@ absl::Status WriteSynced(const std::filesystem::path& path, std::span<const form
 absl::Status SyncFolder(const std::filesystem::path& folder);
 // Makes the folder and those above it that are missing, durably.
 absl::Status MakeFolders(const std::filesystem::path& folder);
+
+absl::StatusOr<std::set<std::string>> NamesIn(const std::filesystem::path& folder);
 
 // OK, or the error with the path.
 absl::Status StatusOf(const std::error_code& error, const std::filesystem::path& path);

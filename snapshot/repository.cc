@@ -28,19 +28,9 @@ fs::path FolderOf(const fs::path& repository, Kind kind) {
   return repository / absl::StrCat(NameOf(kind), "s");
 }
 
-absl::StatusOr<std::vector<std::string>> NamesIn(const fs::path& folder) {
-  std::vector<std::string> names;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
-    names.push_back(entry->path().filename());
-  }
-  TG_RETURN_IF_ERROR(StatusOf(error, folder));
-  return names;
-}
-
 bool IsHidden(const std::string& name) { return name.starts_with('.'); }
 
-std::vector<int64_t> VersionsAmong(const std::vector<std::string>& names) {
+std::vector<int64_t> VersionsAmong(const std::set<std::string>& names) {
   std::vector<int64_t> versions;
   for (const std::string& name : names) {
     int64_t version = 0;
@@ -55,9 +45,9 @@ std::vector<int64_t> VersionsAmong(const std::vector<std::string>& names) {
 }
 
 absl::StatusOr<int64_t> NextVersion(const fs::path& folder) {
-  TG_ASSIGN_OR_RETURN(std::vector<std::string> names, NamesIn(folder));
+  TG_ASSIGN_OR_RETURN(std::set<std::string> names, NamesIn(folder));
   if (const auto last = formats::ReadFile(folder / kLastVersion); last.ok()) {
-    names.emplace_back(last->view());
+    names.emplace(last->view());
   }
   const std::vector<int64_t> versions = VersionsAmong(names);
   return versions.empty() ? 1 : versions.front() + 1;
@@ -112,7 +102,7 @@ absl::Status Prune(const fs::path& repository, Kind kind, std::string_view name,
   TG_RETURN_IF_ERROR(CheckSpelling(NameOf(kind), name));
   if (keep < 1) return Invalid("at least 1 version must be kept, not ", keep);
   const fs::path folder = FolderOf(repository, kind, name);
-  TG_ASSIGN_OR_RETURN(const std::vector<std::string> names, NamesIn(folder));
+  TG_ASSIGN_OR_RETURN(const std::set<std::string> names, NamesIn(folder));
   const std::vector<int64_t> versions = VersionsAmong(names);
   std::error_code error;
   for (size_t i = keep; i < versions.size(); ++i) {
@@ -133,7 +123,7 @@ absl::Status Prune(const fs::path& repository, Kind kind, std::string_view name,
 
 absl::StatusOr<Listing> List(const fs::path& repository, Kind kind) {
   const fs::path folder = FolderOf(repository, kind);
-  TG_ASSIGN_OR_RETURN(const std::vector<std::string> names, NamesIn(folder));
+  TG_ASSIGN_OR_RETURN(const std::set<std::string> names, NamesIn(folder));
   Listing listing;
   for (const std::string& name : names) {
     if (IsHidden(name)) continue;
@@ -151,7 +141,7 @@ absl::StatusOr<Listing> List(const fs::path& repository, Kind kind) {
 uint64_t Fingerprint(const fs::path& folder) {
   uint64_t sum = 0;
   std::error_code error;
-  for (const std::string& name : NamesIn(folder).value_or(std::vector<std::string>())) {
+  for (const std::string& name : NamesIn(folder).value_or(std::set<std::string>())) {
     sum += absl::HashOf(name, fs::file_size(folder / name, error),
                         fs::last_write_time(folder / name, error).time_since_epoch().count());
   }

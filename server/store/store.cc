@@ -1,0 +1,285 @@
+#include "server/store/store.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <utility>
+
+#include "absl/strings/str_join.h"
+#include "common/status.h"
+#include "server/store/batch.h"
+#include "server/store/checked_graph.h"
+#include "server/store/data_folder.h"
+#include "server/store/repository_watcher.h"
+#include "server/store/residency.h"
+#include "server/store/run_on.h"
+#include "server/store/shelf.h"
+#include "server/store/updater.h"
+
+namespace tilegraph::store {
+namespace {
+
+namespace fs = std::filesystem;
+using snapshot::Kind;
+
+// Why a name cannot be served, under a code that no client takes for "absent" or "try again".
+absl::Status Unservable(const absl::Status& cause) {
+  return absl::IsDataLoss(cause) ? cause : absl::FailedPreconditionError(cause.message());
+}
+
+}  // namespace
+
+struct Store::Parts {
+  const std::vector<backend::Device*> devices;
+  const StoreOptions options;
+  const std::unique_ptr<DataFolder> folder;
+  Shelf<GraphVersion> graphs{Kind::kGraph, options.on_retire};
+  Shelf<ModelVersion> models{Kind::kModel, options.on_retire};
+  Updater updater{graphs, *folder, options.limits};
+  std::unique_ptr<RepositoryWatcher> watcher;
+
+  // Null if there is none of this name. An empty name means the one with the most free memory.
+  backend::Device* FindDevice(std::string_view name) const {
+    if (name.empty()) {
+      return *std::ranges::max_element(devices, {},
+                                       [](auto* one) { return one->memory().available(); });
+    }
+    const auto found = std::ranges::find(devices, name, &backend::Device::name);
+    return found == devices.end() ? nullptr : *found;
+  }
+
+  // `source` is a GraphSource or a snapshot.
+  template <typename Source>
+  absl::StatusOr<std::shared_ptr<GraphVersion>> MakeGraph(std::string_view name, Source source,
+                                                          backend::Device& device) const {
+    return RunOn(device, [&]() -> absl::StatusOr<std::shared_ptr<GraphVersion>> {
+      TG_ASSIGN_OR_RETURN(const CheckedGraph checked,
+                          Check(std::move(source), options.limits, device.memory()));
+      TG_ASSIGN_OR_RETURN(auto graph, Place(checked, device));
+      graph->name = name;
+      return graph;
+    });
+  }
+
+  absl::StatusOr<std::shared_ptr<ModelVersion>> MakeModel(std::string_view name,
+                                                          snapshot::Model files) const {
+    TG_ASSIGN_OR_RETURN(auto model, ModelVersion::Create(std::move(files), options.limits));
+    model->name = name;
+    // With several devices, the first request tells where the weights are needed.
+    if (devices.size() == 1) TG_RETURN_IF_ERROR(model->ReserveOn(*devices.front()));
+    return model;
+  }
+
+  absl::StatusOr<std::shared_ptr<GraphVersion>> ReadGraph(std::string_view name, int64_t version,
+                                                          const fs::path& path,
+                                                          std::string_view device = "") const {
+    TG_ASSIGN_OR_RETURN(snapshot::Graph stored, snapshot::ReadGraph(path));
+    backend::Device* const asked = FindDevice(device);
+    TG_ASSIGN_OR_RETURN(auto graph,
+                        MakeGraph(name, std::move(stored), asked ? *asked : *FindDevice("")));
+    graph->version = version;
+    return graph;
+  }
+
+  absl::StatusOr<std::shared_ptr<ModelVersion>> ReadModel(std::string_view name, int64_t version,
+                                                          const fs::path& path) const {
+    TG_ASSIGN_OR_RETURN(snapshot::Model files, snapshot::ReadModel(path));
+    TG_ASSIGN_OR_RETURN(auto model, MakeModel(name, std::move(files)));
+    model->version = version;
+    return model;
+  }
+
+  absl::Status Restore(const Catalog::Item& item) {
+    const fs::path path = folder->SnapshotFolder(item.snapshot);
+    if (item.kind == Kind::kModel) {
+      TG_ASSIGN_OR_RETURN(const auto model, ReadModel(item.name, item.version, path));
+      models.Put(model, Origin::kRequest);
+      return absl::OkStatus();
+    }
+    TG_ASSIGN_OR_RETURN(const auto graph,
+                        ReadGraph(item.name, item.snapshot_version, path, item.device));
+    const auto turn = graphs.TakeTurn(item.name);
+    return updater.Replay(*graph, item);
+  }
+
+  template <typename Function>
+  auto OnShelf(Kind kind, const Function& function) {
+    return kind == Kind::kGraph ? function(graphs) : function(models);
+  }
+
+  template <typename Version, typename Read>
+  absl::Status ServePublished(Shelf<Version>& shelf, std::string_view name, const Read& read) {
+    TG_RETURN_IF_ERROR(base::CheckName(NameOf(shelf.kind()), name, options.limits));
+    const auto turn = shelf.TakeTurn(name);
+    if (shelf.OriginOf(name) == Origin::kRequest) {
+      return absl::FailedPreconditionError("one of this name was loaded by request; drop that one");
+    }
+    TG_ASSIGN_OR_RETURN(const auto version, read());
+    shelf.Put(version, Origin::kRepository);
+    return absl::OkStatus();
+  }
+
+  RepositoryWatcher::Server ForRepository() {
+    const auto load = [this](Kind kind, std::string_view name, int64_t version,
+                             const fs::path& path) {
+      return kind == Kind::kGraph
+                 ? ServePublished(graphs, name, [&] { return ReadGraph(name, version, path); })
+                 : ServePublished(models, name, [&] { return ReadModel(name, version, path); });
+    };
+    const auto unload = [this](Kind kind, std::string_view name) {
+      OnShelf(kind, [&](auto& shelf) {
+        const auto turn = shelf.TakeTurn(name);
+        shelf.Remove(name);
+      });
+    };
+    return {load, unload};
+  }
+
+  template <typename Version>
+  absl::Status CheckChangeable(const Shelf<Version>& shelf, std::string_view name) const {
+    const Origin origin = shelf.OriginOf(name);
+    if (origin == Origin::kNone) return base::CheckName(NameOf(shelf.kind()), name, options.limits);
+    if (origin == Origin::kRequest) return absl::OkStatus();
+    return absl::FailedPreconditionError(
+        absl::StrCat("the ", NameOf(shelf.kind()), " ", base::Quoted(name),
+                     " comes from the repository; publish a new version there to change it"));
+  }
+
+  // Makes a staged version the current one.
+  template <typename Version>
+  absl::StatusOr<std::shared_ptr<const Version>> Commit(Shelf<Version>& shelf,
+                                                        std::shared_ptr<Version> next,
+                                                        const DataFolder::Staged& staged,
+                                                        std::string_view device = "") {
+    const std::string& name = next->name;
+    const auto turn = shelf.TakeTurn(name);
+    TG_RETURN_IF_ERROR(CheckChangeable(shelf, name));
+    TG_ASSIGN_OR_RETURN(next->version,
+                        folder->catalog().Replace(shelf.kind(), name, *staged, device));
+    if (shelf.kind() == Kind::kGraph) updater.Forget(name);
+    shelf.Put(next, Origin::kRequest);
+    shelf.SetProblem(name, absl::OkStatus());
+    return next;
+  }
+
+  template <typename Version>
+  absl::Status Drop(Shelf<Version>& shelf, std::string_view name) {
+    {
+      const auto turn = shelf.TakeTurn(name);
+      TG_RETURN_IF_ERROR(CheckChangeable(shelf, name));
+      if (shelf.OriginOf(name) == Origin::kNone) return shelf.Get(name).status();
+      TG_RETURN_IF_ERROR(folder->catalog().Drop(shelf.kind(), name));
+      if (shelf.kind() == Kind::kGraph) updater.Forget(name);
+      shelf.Remove(name);
+    }
+    folder->Sweep();
+    return absl::OkStatus();
+  }
+
+  template <typename Version>
+  absl::StatusOr<std::shared_ptr<const Version>> Get(const Shelf<Version>& shelf,
+                                                     std::string_view name) const {
+    auto found = shelf.Get(name);
+    if (!absl::IsNotFound(found.status()) || watcher == nullptr) return found;
+    const absl::Status problem = watcher->ProblemOf(shelf.kind(), name);
+    return problem.ok() ? found.status() : Unservable(problem);
+  }
+};
+
+Store::Store(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
+Store::~Store() = default;
+
+absl::StatusOr<std::unique_ptr<Store>> Store::Open(std::vector<backend::Device*> devices,
+                                                   StoreOptions options) {
+  if (std::error_code error;
+      !options.repository.empty() && !fs::is_directory(options.repository, error)) {
+    return Invalid("the repository ", options.repository, " is not a folder");
+  }
+  TG_ASSIGN_OR_RETURN(std::unique_ptr<DataFolder> folder, DataFolder::Open(options.data_dir));
+  auto parts = std::make_unique<Parts>(std::move(devices), std::move(options), std::move(folder));
+  if (!parts->options.repository.empty()) {
+    parts->watcher = std::make_unique<RepositoryWatcher>(
+        parts->options.repository, parts->options.repository_interval, parts->ForRepository());
+  }
+  return std::unique_ptr<Store>(new Store(std::move(parts)));
+}
+
+absl::Status Store::Restore() {
+  parts_->folder->Sweep();
+  TG_ASSIGN_OR_RETURN(const std::vector<Catalog::Item> items, parts_->folder->catalog().Items());
+  for (const Catalog::Item& item : items) {
+    const absl::Status outcome = parts_->Restore(item);
+    if (outcome.ok()) continue;
+    const std::string what = absl::StrCat("the stored ", NameOf(item.kind), " ",
+                                          base::Quoted(item.name), " cannot be loaded");
+    parts_->OnShelf(item.kind, [&](auto& shelf) {
+      shelf.SetProblem(item.name, Unservable(Within(what, outcome)));
+    });
+  }
+  if (parts_->watcher) parts_->watcher->Start();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<GraphHandle> Store::LoadGraph(std::string_view name, GraphSource source) {
+  TG_RETURN_IF_ERROR(parts_->CheckChangeable(parts_->graphs, name));
+  const std::string asked = source.device;
+  backend::Device* const device = parts_->FindDevice(asked);
+  if (device == nullptr) {
+    const auto add_name = [](std::string* out, const auto* one) { *out += one->name(); };
+    return Invalid("there is no device ", base::Quoted(asked), "; this server has ",
+                   absl::StrJoin(parts_->devices, ", ", add_name));
+  }
+  TG_ASSIGN_OR_RETURN(const auto graph, parts_->MakeGraph(name, std::move(source), *device));
+  TG_ASSIGN_OR_RETURN(const DataFolder::Staged staged, StageGraph(*parts_->folder, *graph));
+  return parts_->Commit(parts_->graphs, graph, staged, asked);
+}
+
+absl::StatusOr<GraphHandle> Store::UpdateGraph(std::string_view name, const Update& update,
+                                               const UpdateOptions& options) {
+  const auto turn = parts_->graphs.TakeTurn(name);
+  TG_RETURN_IF_ERROR(parts_->CheckChangeable(parts_->graphs, name));
+  return parts_->updater.Update(name, update, options);
+}
+
+absl::StatusOr<GraphHandle> Store::WhatIf(const GraphVersion& graph, const Update& update) const {
+  return RunOn(graph.device(), [&]() -> absl::StatusOr<GraphHandle> {
+    TG_ASSIGN_OR_RETURN(const Batch batch, Resolve(graph, update, parts_->options.limits));
+    TG_ASSIGN_OR_RETURN(const auto imagined, Apply(graph, {&batch, 1}));
+    imagined->version = graph.version;
+    return imagined;
+  });
+}
+
+absl::StatusOr<ModelHandle> Store::LoadModel(std::string_view name, snapshot::Model files) {
+  TG_RETURN_IF_ERROR(parts_->CheckChangeable(parts_->models, name));
+  TG_ASSIGN_OR_RETURN(const auto model, parts_->MakeModel(name, std::move(files)));
+  const auto write = [&](const fs::path& path) { return snapshot::Write(path, model->files); };
+  TG_ASSIGN_OR_RETURN(const DataFolder::Staged staged,
+                      parts_->folder->Stage(Kind::kModel, name, write));
+  return parts_->Commit(parts_->models, model, staged);
+}
+
+absl::Status Store::Compact(std::string_view name) { return parts_->updater.Compact(name); }
+absl::Status Store::DropGraph(std::string_view name) { return parts_->Drop(parts_->graphs, name); }
+absl::Status Store::DropModel(std::string_view name) { return parts_->Drop(parts_->models, name); }
+
+absl::StatusOr<GraphHandle> Store::GetGraph(std::string_view name) const {
+  return parts_->Get(parts_->graphs, name);
+}
+
+absl::StatusOr<ModelHandle> Store::GetModel(std::string_view name) const {
+  return parts_->Get(parts_->models, name);
+}
+
+std::vector<GraphHandle> Store::ListGraphs() const { return parts_->graphs.List(); }
+std::vector<ModelHandle> Store::ListModels() const { return parts_->models.List(); }
+bool Store::durable() const { return parts_->folder->durable(); }
+
+std::vector<std::string> Store::Problems() const {
+  std::vector<std::string> problems;
+  parts_->graphs.AppendProblems(problems);
+  parts_->models.AppendProblems(problems);
+  if (parts_->watcher) parts_->watcher->AppendProblems(problems);
+  return problems;
+}
+
+}  // namespace tilegraph::store
