@@ -3,3 +3,9 @@ set(TORCH_CUDA_ARCH_LIST 8.0) # it insists on one, although nothing here is CUDA
 find_package(Torch 2.10 REQUIRED)
 
 add_present(base backend model store metrics engine rpc)
+
+find_package(CLI11 REQUIRED)
+tilegraph_program(tilegraph-server server_rpc CLI11::CLI11 absl::log absl::log_initialize)
+set_source_files_properties(flags.cc PROPERTIES
+  COMPILE_DEFINITIONS TILEGRAPH_VERSION="${PROJECT_VERSION}"
+  COMPILE_OPTIONS -O0) # CLI11 is slow to optimise, and runs once

@@ -9,6 +9,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/mutex.h"
+#include "absl/time/clock.h"
 
 namespace tilegraph::metrics {
 namespace {
@@ -56,12 +57,15 @@ class Series {
   absl::flat_hash_map<std::string, Metric*> known_ ABSL_GUARDED_BY(mutex_);
 };
 
-std::vector<prometheus::MetricFamily> CollectGauges(const Snapshot& snapshot, bool ready) {
+std::vector<prometheus::MetricFamily> CollectGauges(const Snapshot& snapshot, bool ready,
+                                                    absl::Time started) {
   prometheus::Registry registry;
   auto set = [&](const char* name, const char* help, const prometheus::Labels& labels,
                  int64_t value) {
     prometheus::BuildGauge().Name(name).Help(help).Register(registry).Add(labels).Set(value);
   };
+  set("tilegraph_start_time_seconds", "When the process started, in Unix time.", {},
+      absl::ToUnixSeconds(started));
   set("tilegraph_ready", "1 while the server should get traffic.", {}, ready);
   set("tilegraph_queued_requests", "Requests waiting for a device.", {}, snapshot.queued_requests);
   set("tilegraph_host_memory_used_bytes", "Host memory held for requests in flight.", {},
@@ -99,6 +103,7 @@ std::vector<prometheus::MetricFamily> CollectGauges(const Snapshot& snapshot, bo
 }  // namespace
 
 struct Metrics::Families {
+  const absl::Time started = absl::Now();
   prometheus::Registry registry;
   Series<Counter> calls{
       registry, "tilegraph_requests_total", "RPCs that have ended.", {"method", "code"}};
@@ -157,7 +162,7 @@ void Metrics::RecordCacheLookup(bool hit) {
 std::string Metrics::Render(const Snapshot& snapshot, bool ready) const {
   const prometheus::TextSerializer serializer;
   return serializer.Serialize(families_->registry.Collect()) +
-         serializer.Serialize(CollectGauges(snapshot, ready));
+         serializer.Serialize(CollectGauges(snapshot, ready, families_->started));
 }
 
 }  // namespace tilegraph::metrics

@@ -29,7 +29,7 @@ std::string_view BearerToken(std::string_view authorization) {
 }  // namespace
 
 Method FindMethod(std::string_view path) {
-  if (path.starts_with("/grpc.health.v1.Health/")) return {"Health", Role::kNone};
+  if (path.starts_with("/grpc.health.v1.Health/")) return {"Health", Role::kNone, true};
   const google::protobuf::MethodDescriptor* method =
       google::protobuf::DescriptorPool::generated_pool()->FindMethodByName(
           absl::StrReplaceAll(absl::StripPrefix(path, "/"), {{"/", "."}}));
@@ -37,7 +37,9 @@ Method FindMethod(std::string_view path) {
   const bool reads =
       method->options().idempotency_level() == google::protobuf::MethodOptions::NO_SIDE_EFFECTS ||
       path.starts_with("/grpc.reflection.");
-  return {method->name(), reads ? Role::kRead : Role::kChange};
+  const std::string_view name = method->name();
+  return {name, reads ? Role::kRead : Role::kChange,
+          name == "GetStatus" || name == "ServerLive" || name == "ServerReady"};
 }
 
 Gate::Gate(bool read_only, std::string_view writer)
@@ -49,9 +51,13 @@ void Gate::SetAccess(AccessList access) {
 }
 
 absl::Status Gate::Admit(const Method& method, const Credentials& credentials) const {
-  if (!open_) return absl::UnavailableError("the server is starting or stopping");
+  const State state = state_;
+  if (state == State::kClosed) return absl::UnavailableError("the server is starting or stopping");
   if (method.needs == Role::kNone) return absl::OkStatus();
   TG_RETURN_IF_ERROR(Authorize(method, credentials));
+  if (state == State::kRestoring && !method.answers_while_restoring) {
+    return absl::UnavailableError("the server is still restoring its graphs and models");
+  }
   return method.needs == Role::kChange ? change_refusal_ : absl::OkStatus();
 }
 

@@ -14,6 +14,7 @@ namespace tilegraph::rpc {
 struct Method {
   std::string_view label;  // for metrics: the RPC's own name, or "unknown"
   Role needs;
+  bool answers_while_restoring = false;  // it says how the server is, and no more
 };
 
 // Looks up "/package.Service/Method". A method reads if its idempotency_level is NO_SIDE_EFFECTS
@@ -35,8 +36,9 @@ class Gate {
   // Until this is first called, every caller has every role.
   void SetAccess(AccessList access);
 
-  // A gate starts closed, and refuses all with UNAVAILABLE while it is.
-  void SetOpen(bool open) { open_ = open; }
+  // A gate starts closed. What its state keeps out gets UNAVAILABLE.
+  enum class State { kClosed, kRestoring, kOpen };
+  void SetState(State state) { state_ = state; }
 
   absl::Status Admit(const Method& method, const Credentials& credentials) const;
 
@@ -44,7 +46,7 @@ class Gate {
   absl::Status Authorize(const Method& method, const Credentials& credentials) const;
 
   const absl::Status change_refusal_;
-  std::atomic<bool> open_ = false;
+  std::atomic<State> state_ = State::kClosed;
   mutable absl::Mutex mutex_;
   std::optional<AccessList> access_ ABSL_GUARDED_BY(mutex_);
 };

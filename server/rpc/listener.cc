@@ -111,10 +111,10 @@ int Milliseconds(absl::Duration duration) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Listener>> Listener::Start(const ListenerOptions& options,
-                                                          std::span<grpc::Service* const> services,
+                                                          Services services,
                                                           metrics::Metrics& metrics) {
   TG_RETURN_IF_ERROR(CheckSecurity(options.address, options.security));
-  std::unique_ptr<Listener> listener(new Listener(options));
+  std::unique_ptr<Listener> listener(new Listener(options, std::move(services)));
   if (!options.security.access_file.empty()) {
     TG_ASSIGN_OR_RETURN(listener->access_watcher_,
                         AccessFileWatcher::Start(options.security, listener->gate_));
@@ -138,7 +138,7 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::Start(const ListenerOptions&
   std::vector<std::unique_ptr<experimental::ServerInterceptorFactoryInterface>> interceptors;
   interceptors.push_back(std::make_unique<CallRecorderFactory>(metrics));
   builder.experimental().SetInterceptorCreators(std::move(interceptors));
-  for (grpc::Service* service : services) builder.RegisterService(service);
+  for (const auto& service : listener->services_) builder.RegisterService(service.get());
 
   listener->server_ = builder.BuildAndStart();
   if (listener->server_ == nullptr) {
@@ -149,16 +149,19 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::Start(const ListenerOptions&
   // gRPC's health service starts out as serving, which the closed gate has hidden.
   listener->SetReady(false);
   listener->server_->GetHealthCheckService()->SetServingStatus("liveness", true);
-  listener->gate_.SetOpen(true);
+  listener->gate_.SetState(Gate::State::kRestoring);
   return listener;
 }
 
-Listener::Listener(const ListenerOptions& options)
-    : address_(options.address), gate_(options.read_only, options.writer) {}
+Listener::Listener(const ListenerOptions& options, Services services)
+    : address_(options.address),
+      services_(std::move(services)),
+      gate_(options.read_only, options.writer) {}
 
 Listener::~Listener() = default;
 
 void Listener::SetReady(bool ready) {
+  if (ready) gate_.SetState(Gate::State::kOpen);
   for (const char* name : {"", "readiness"}) {
     server_->GetHealthCheckService()->SetServingStatus(name, ready);
   }
@@ -167,7 +170,7 @@ void Listener::SetReady(bool ready) {
 void Listener::Stop(absl::Time deadline) {
   // Shutdown answers CANCELLED, which stock clients do not retry, to calls that have not reached a
   // handler yet. So turn new ones away first, and give those just past the gate time to get there.
-  gate_.SetOpen(false);
+  gate_.SetState(Gate::State::kClosed);
   absl::SleepFor(absl::Milliseconds(100));
   server_->Shutdown(absl::ToChronoTime(deadline));
 }

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <memory>
-#include <span>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
@@ -34,15 +34,18 @@ struct ListenerOptions {
 //   "", "readiness"   as last set by SetReady; not serving at first
 class Listener {
  public:
-  // `services` and `metrics` outlive the listener.
+  using Services = std::vector<std::shared_ptr<grpc::Service>>;
+
+  // `metrics` outlives the listener.
   static absl::StatusOr<std::unique_ptr<Listener>> Start(const ListenerOptions& options,
-                                                         std::span<grpc::Service* const> services,
+                                                         Services services,
                                                          metrics::Metrics& metrics);
   ~Listener();
 
   // With the port that was bound.
   const base::Address& address() const { return address_; }
 
+  // Until it has first been ready, it lets through only the calls that ask how the server is.
   void SetReady(bool ready);
 
   // Refuses new calls, gives those in flight until `deadline`, cancels the rest, and returns when
@@ -50,9 +53,10 @@ class Listener {
   void Stop(absl::Time deadline);
 
  private:
-  explicit Listener(const ListenerOptions& options);
+  Listener(const ListenerOptions& options, Services services);
 
   base::Address address_;
+  const Services services_;
   Gate gate_;
   std::unique_ptr<AccessFileWatcher> access_watcher_;
   std::unique_ptr<grpc::Server> server_;
