@@ -1,0 +1,1 @@
+tilegraph_test(server_rpc_test server_rpc)
