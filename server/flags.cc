@@ -16,8 +16,9 @@ class Group {
  public:
   Group(CLI::App& app, std::string heading) : app_(app), heading_(std::move(heading)) {}
 
-  CLI::Option* Switch(const std::string& flag, bool& value, const std::string& help) {
-    return app_.add_flag(flag, value, help)->group(heading_);
+  CLI::Option* Switch(const std::string& flag, bool& value, const std::string& help,
+                      bool to = true) {
+    return app_.add_flag_callback(flag, [&value, to] { value = to; }, help)->group(heading_);
   }
 
   // An unset shell variable must not turn off durability or credentials, so empty text is refused.
@@ -110,7 +111,8 @@ void AddDevices(Group group, engine::EngineOptions& engine) {
               "Each device's budget; by default 90% of a GPU's free memory");
   group.Bytes("--host-memory", engine.host_memory_bytes,
               "The host's budget for transfers and loads; by default half of it");
-  group.Switch("!--no-cache", engine.cache_outputs, "Keep no model outputs between requests");
+  group.Switch("--no-cache", engine.cache_outputs, "Keep no model outputs between requests",
+               /*to=*/false);
   group.Seconds("--stuck-after", engine.device.stuck_after,
                 "Exit if a device makes no progress for this long; by default 300 on a GPU");
 }
@@ -133,9 +135,11 @@ void AddLimits(Group group, base::Limits& limits) {
   for (base::Limit* limit : limits.All()) {
     const std::string flag(limit->flag);
     const std::string help = absl::StrCat("The most ", limit->what);
-    (flag.ends_with("-bytes") ? group.Bytes(flag, limit->value, help)
-                              : group.Number(flag, limit->value, help))
-        ->default_str(absl::StrCat(limit->value));
+    if (flag.ends_with("-bytes")) {
+      group.Bytes(flag, limit->value, help)->default_str(base::FormatBytes(limit->value));
+    } else {
+      group.Number(flag, limit->value, help)->default_str(absl::StrCat(limit->value));
+    }
   }
 }
 
@@ -157,7 +161,7 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
                "tilegraph-server");
   app.set_version_flag("--version", "tilegraph-server " TILEGRAPH_VERSION);
   app.option_defaults()->take_last();
-  app.get_formatter()->column_width(42);
+  app.get_formatter()->column_width(52);
   AddNetwork({app, "Network"}, flags);
   AddDevices({app, "Devices"}, flags.engine);
   AddStorage({app, "Storage"}, flags, in_memory);

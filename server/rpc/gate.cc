@@ -29,6 +29,8 @@ std::string_view BearerToken(std::string_view authorization) {
 }  // namespace
 
 Method FindMethod(std::string_view path) {
+  // Were gRPC ever to withhold the path, every call would pass for one that reads.
+  if (path.empty()) return {"unknown", Role::kChange};
   if (path.starts_with("/grpc.health.v1.Health/")) return {"Health", Role::kNone, true};
   const google::protobuf::MethodDescriptor* method =
       google::protobuf::DescriptorPool::generated_pool()->FindMethodByName(

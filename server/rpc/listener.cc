@@ -1,6 +1,7 @@
 #include "server/rpc/listener.h"
 
 #include <grpc/credentials.h>
+#include <grpc/grpc_security.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/security/server_credentials.h>
@@ -19,35 +20,70 @@ namespace {
 
 namespace experimental = grpc::experimental;
 
-std::string_view View(grpc::string_ref text) { return {text.data(), text.size()}; }
+std::string_view View(const grpc_slice& slice) {
+  return {reinterpret_cast<const char*>(GRPC_SLICE_START_PTR(slice)), GRPC_SLICE_LENGTH(slice)};
+}
 
-// Puts the gate in front of every call. gRPC runs this on the call's headers, so the body of a
-// refused call is never parsed.
-class GateProcessor final : public grpc::AuthMetadataProcessor {
- public:
-  GateProcessor(const Gate& gate, metrics::Metrics& metrics) : gate_(gate), metrics_(metrics) {}
-
-  bool IsBlocking() const override { return false; }
-
-  grpc::Status Process(const InputMetadata& headers, grpc::AuthContext* peer, OutputMetadata*,
-                       OutputMetadata*) override {
-    const auto header = [&](const char* name) {
-      const auto found = headers.find(name);
-      return found == headers.end() ? std::string_view() : View(found->second);
-    };
-    std::vector<std::string_view> names;
-    for (const char* property : {GRPC_X509_CN_PROPERTY_NAME, GRPC_X509_SAN_PROPERTY_NAME}) {
-      for (grpc::string_ref name : peer->FindPropertyValues(property)) names.push_back(View(name));
+std::vector<std::string_view> CertificateNames(const grpc_auth_context* peer) {
+  std::vector<std::string_view> names;
+  for (const char* kind : {GRPC_X509_CN_PROPERTY_NAME, GRPC_X509_SAN_PROPERTY_NAME}) {
+    grpc_auth_property_iterator found = grpc_auth_context_find_properties_by_name(peer, kind);
+    while (const grpc_auth_property* name = grpc_auth_property_iterator_next(&found)) {
+      names.emplace_back(name->value, name->value_length);
     }
-    const Method method = FindMethod(header(":path"));
-    const absl::Status status = gate_.Admit(method, {header("authorization"), names});
-    if (!status.ok()) metrics_.RecordCall(method.label, status.code(), absl::ZeroDuration());
-    return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};
+  }
+  return names;
+}
+
+grpc_server_credentials* NewTransportCredentials(const SecurityOptions& security) {
+  if (security.certificate.empty()) return grpc_insecure_server_credentials_create();
+  experimental::TlsServerCredentialsOptions tls(
+      std::make_shared<experimental::FileWatcherCertificateProvider>(
+          security.key, security.certificate, security.client_ca, kReloadSeconds));
+  tls.watch_identity_key_cert_pairs();
+  if (!security.client_ca.empty()) {
+    tls.watch_root_certs();
+    // Not required, because health needs no credential and a token does as well.
+    tls.set_cert_request_type(GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_AND_VERIFY);
+  }
+  return grpc_tls_server_credentials_create(tls.c_credentials_options());
+}
+
+// TLS or plaintext, with the gate in front of every call. gRPC asks on a call's headers, so the
+// body of a refused one is never parsed. This uses the C API, since C++'s AuthMetadataProcessor
+// cannot be had without TLS.
+class GatedCredentials final : public grpc::ServerCredentials {
+ public:
+  GatedCredentials(const SecurityOptions& security, const Gate& gate, metrics::Metrics& metrics)
+      : ServerCredentials(NewTransportCredentials(security)) {
+    grpc_server_credentials_set_auth_metadata_processor(
+        c_creds(), {.process = Process,
+                    .destroy = [](void* state) { delete static_cast<State*>(state); },
+                    .state = new State{gate, metrics}});
   }
 
  private:
-  const Gate& gate_;
-  metrics::Metrics& metrics_;
+  struct State {
+    const Gate& gate;
+    metrics::Metrics& metrics;
+  };
+
+  static void Process(void* state, grpc_auth_context* peer, const grpc_metadata* headers,
+                      size_t count, grpc_process_auth_metadata_done_cb done, void* call) {
+    const auto header = [&](std::string_view name) {
+      for (const grpc_metadata& each : std::span(headers, count)) {
+        if (View(each.key) == name) return View(each.value);
+      }
+      return std::string_view();
+    };
+    const auto& [gate, metrics] = *static_cast<State*>(state);
+    const Method method = FindMethod(header(":path"));
+    const absl::Status status =
+        gate.Admit(method, {header("authorization"), CertificateNames(peer)});
+    if (!status.ok()) metrics.RecordCall(method.label, status.code(), absl::ZeroDuration());
+    done(call, nullptr, 0, nullptr, 0, static_cast<grpc_status_code>(status.code()),
+         absl::StatusMessageAsCStr(status));
+  }
 };
 
 // Counts a call that the gate let through.
@@ -83,26 +119,6 @@ class CallRecorderFactory final : public experimental::ServerInterceptorFactoryI
   metrics::Metrics& metrics_;
 };
 
-// grpc::InsecureServerCredentials() is the same, except that it aborts when given a processor.
-class PlaintextCredentials final : public grpc::ServerCredentials {
- public:
-  PlaintextCredentials() : ServerCredentials(grpc_insecure_server_credentials_create()) {}
-};
-
-std::shared_ptr<grpc::ServerCredentials> MakeCredentials(const SecurityOptions& security) {
-  if (security.certificate.empty()) return std::make_shared<PlaintextCredentials>();
-  experimental::TlsServerCredentialsOptions tls(
-      std::make_shared<experimental::FileWatcherCertificateProvider>(
-          security.key, security.certificate, security.client_ca, kReloadSeconds));
-  tls.watch_identity_key_cert_pairs();
-  if (!security.client_ca.empty()) {
-    tls.watch_root_certs();
-    // Not required, because health needs no credential and a token does as well.
-    tls.set_cert_request_type(GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_AND_VERIFY);
-  }
-  return experimental::TlsServerCredentials(tls);
-}
-
 // As gRPC's options have it: INT_MAX is without end.
 int Milliseconds(absl::Duration duration) {
   return std::min<int64_t>(absl::ToInt64Milliseconds(duration), INT_MAX);
@@ -132,9 +148,10 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::Start(const ListenerOptions&
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
                              Milliseconds(absl::Seconds(1)));
 
-  const std::shared_ptr<grpc::ServerCredentials> credentials = MakeCredentials(options.security);
-  credentials->SetAuthMetadataProcessor(std::make_shared<GateProcessor>(listener->gate_, metrics));
-  builder.AddListeningPort(options.address.ToString(), credentials, &listener->address_.port);
+  builder.AddListeningPort(
+      options.address.ToString(),
+      std::make_shared<GatedCredentials>(options.security, listener->gate_, metrics),
+      &listener->address_.port);
   std::vector<std::unique_ptr<experimental::ServerInterceptorFactoryInterface>> interceptors;
   interceptors.push_back(std::make_unique<CallRecorderFactory>(metrics));
   builder.experimental().SetInterceptorCreators(std::move(interceptors));
