@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "common/names.h"
 #include "common/status.h"
 
 namespace tilegraph::base {
@@ -33,17 +33,10 @@ std::vector<Limit*> Limits::All() {
 }
 
 absl::Status CheckName(std::string_view kind, std::string_view name, const Limits& limits) {
-  if (name.empty()) return Invalid("the ", kind, " has no name");
   if (absl::Status length = limits.name_length.Check(std::ssize(name)); !length.ok()) {
     return Invalid("the ", kind, " name ", Quoted(name), " is too long: ", length.message());
   }
-  const auto is_word = [](char c) { return absl::ascii_isalnum(c) || c == '_'; };
-  if (is_word(name.front()) &&
-      std::ranges::all_of(name, [&](char c) { return is_word(c) || c == '-' || c == '.'; })) {
-    return absl::OkStatus();
-  }
-  return Invalid(Quoted(name), " cannot name a ", kind,
-                 ": use letters, digits, '_', '-' and '.', and do not start with '-' or '.'");
+  return CheckSpelling(kind, name);
 }
 
 std::string Quoted(std::string_view text) {

@@ -73,11 +73,7 @@ void Engine::StartLanes() {
   background_lane_ = start("background work", 1);
 }
 
-absl::Status Engine::Restore() {
-  TG_RETURN_IF_ERROR(store_->Restore());
-  ready_ = true;
-  return absl::OkStatus();
-}
+absl::Status Engine::Restore() { return store_->Restore(); }
 
 absl::Duration Engine::uptime() const { return absl::Now() - started_; }
 

@@ -54,7 +54,7 @@ class Engine {
   // Waits for the steps that are running, and fails those that are queued.
   ~Engine();
 
-  // Loads what is stored or published, and then is ready. Call it once, before any request.
+  // Loads what is stored or published. Call it once, before any request.
   absl::Status Restore();
 
   // Only what the status says: a draining server goes on answering.
