@@ -1,0 +1,182 @@
+"""Times the server over loopback with `tilegraph load-test`, beside the project's targets.
+
+    python bench/serving.py [queries] [batching] [upload] [overload] [--seconds 5] [--scale 0.01]
+
+The graphs are the synthetic ones of standins.py, and the model is a two-layer GraphSAGE with random
+weights. Exits 1 if a target is missed; the targets are for an H100 at --scale 1.
+"""
+
+import argparse
+import dataclasses
+import json
+import operator
+import os
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import standins
+import torch
+from scipy.sparse import csr_array
+from torch_geometric.data import Data
+from torch_geometric.nn import GraphSAGE
+
+import tilegraph
+
+BIN = Path(os.environ.get("TILEGRAPH_BIN", Path(__file__).resolve().parents[1] / "build" / "bin"))
+WIDTHS = {"products-like": (100, 47), "arxiv-like": (128, 40)}  # features and classes
+COMPARISONS = {"<=": operator.le, ">=": operator.ge}
+
+
+class Bench:
+    def __init__(self, server: subprocess.Popen[str], options: argparse.Namespace) -> None:
+        assert server.stdout is not None
+        ready = re.search(r"grpc=(\S+)", server.stdout.readline())
+        if ready is None:
+            sys.exit("the server did not start")
+        self.pid = server.pid
+        self.address = ready[1]
+        self.client = tilegraph.Client(self.address)
+        self.options = options
+        self.misses = 0
+
+    def report(self, what: str, value: float, target: str = "") -> None:
+        verdict = ""
+        if target:
+            comparison, bound = target.split()
+            met = COMPARISONS[comparison](value, float(bound))
+            self.misses += not met
+            verdict = "met" if met else "MISSED"
+        print(f"{what:66} {value:12.3f}  {target:10} {verdict}", flush=True)
+
+    def command(self, *arguments: object) -> str:
+        line = [BIN / "tilegraph", "--server", self.address, *map(str, arguments)]
+        return subprocess.run(line, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+    def load_test(self, graph: str, *options: str) -> Any:
+        timing = ["--warmup=1", f"--duration={self.options.seconds}", "--json"]
+        return json.loads(self.command("load-test", graph, f"--model={graph}", *timing, *options))
+
+    def resident_megabytes(self) -> float:
+        pages = int(Path(f"/proc/{self.pid}/statm").read_text().split()[1])
+        return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+    def serve(self, name: str) -> str:
+        """Loads the stand-in, and a model for it of the same name."""
+        if any(graph.name == name for graph in self.client.list_graphs()):
+            return name
+        recipe, scale = standins.RECIPES[name], self.options.scale
+        nodes, edges = int(recipe.nodes * scale), int(recipe.edges * scale)
+        offsets, columns = standins.build(
+            dataclasses.replace(recipe, nodes=nodes, edges=edges),
+            "cuda" if torch.cuda.is_available() else "cpu",
+        )
+        arrays = np.ones(len(columns), np.float32), columns.cpu().numpy(), offsets.cpu().numpy()
+        del offsets, columns
+        torch.cuda.empty_cache()
+
+        features, classes = WIDTHS[name]
+        torch.manual_seed(0)
+        matrix = csr_array(arrays, (nodes, nodes))
+        self.client.load_graph(name, matrix, features=torch.randn(nodes, features), rows="targets")
+        example = Data(x=torch.randn(50, features), edge_index=torch.randint(50, (2, 200)))
+        with tempfile.TemporaryDirectory() as parent:
+            folder = Path(parent, "model")
+            tilegraph.export(GraphSAGE(features, 128, 2, classes).eval(), folder, example=example)
+            self.client.load_model(name, folder)
+        return name
+
+
+def queries(bench: Bench) -> None:
+    graph = bench.serve("products-like")
+    bench.load_test(graph)  # the queries themselves fill the cache
+    lone = bench.load_test(graph, "--clients=1")["queries"]
+    bench.report(f"{graph}, cached, 1 client: p50 ms", lone["p50_ms"], "<= 0.4")
+    many = bench.load_test(graph, "--clients=32")["queries"]
+    bench.report(f"{graph}, cached, 32 clients: queries/s", many["per_second"], ">= 40000")
+    bench.report(f"{graph}, cached, 32 clients: p99 ms", many["p99_ms"], "<= 2")
+    for name, target in (("products-like", ""), ("arxiv-like", "<= 0.7")):
+        lone = bench.load_test(bench.serve(name), "--clients=1", "--no-cache")["queries"]
+        bench.report(f"{name}, uncached, 1 client: p50 ms", lone["p50_ms"], target)
+
+
+def batching(bench: Bench) -> None:
+    for name in WIDTHS:
+        graph, rates = bench.serve(name), []
+        for clients in (1, 64):
+            report = bench.load_test(graph, f"--clients={clients}", "--no-cache")
+            rates.append(report["queries"]["per_second"])
+            bench.report(f"{graph}, uncached, --clients={clients}: queries/s", rates[-1])
+        bench.report(f"{graph}, uncached: 64 clients over 1", rates[1] / rates[0], ">= 8")
+
+
+def upload(bench: Bench) -> None:
+    """The whole command is timed, with its start and its reading of the file."""
+    x = np.ones((int(250_000 * bench.options.scale), 1000), np.float32)
+    rates = []
+    with tempfile.NamedTemporaryFile(suffix=".npy") as file:
+        np.save(file.name, x)
+        for _ in range(5):
+            start = time.perf_counter()
+            held = re.findall(r"@\w+", bench.command("tensor", "put", file.name))[0]
+            rates.append(x.nbytes / 1e9 / (time.perf_counter() - start))
+            bench.command("tensor", "drop", held)
+    bench.report(f"upload of {x.nbytes / 1e9:g} GB: GB/s", statistics.median(rates), ">= 3")
+
+
+def overload(bench: Bench) -> None:
+    graph = bench.serve("products-like")
+    heavy = [graph, "--no-cache", "--nodes-per-query=2000"]  # too many to batch
+    peak = bench.load_test(*heavy, "--clients=8")["queries"]["per_second"]
+    normal = bench.load_test(*heavy, f"--rate={0.8 * peak}")["queries"]
+    before = bench.resident_megabytes()
+    over = bench.load_test(*heavy, f"--rate={10 * peak}")
+    accepted = over["queries"]
+    bench.report("queries of 2,000 nodes: peak queries/s", peak)
+    bench.report("at 80% of that: p99 ms", normal["p99_ms"])
+    bench.report("at 10 times: calls that the generator could not send", over["unsent"], "<= 0")
+    bench.report("at 10 times: p99 ms of refusals", over["refusals"]["p99_ms"], "<= 50")
+    bench.report("at 10 times: p99 over that at 80%", accepted["p99_ms"] / normal["p99_ms"], "<= 3")
+    bench.report("at 10 times: share of the peak", accepted["per_second"] / peak, ">= 0.9")
+    bench.report("at 10 times: growth in MB", bench.resident_megabytes() - before, "<= 50")
+
+
+PARTS: dict[str, Callable[[Bench], None]] = {
+    part.__name__: part for part in (queries, batching, upload, overload)
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("parts", nargs="*", metavar="PART", help="by default all")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--seconds", type=float, default=5, help="of each measurement")
+    parser.add_argument("--scale", type=float, default=1, help="shrinks the graphs and the upload")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"{min(unknown)} is none of {', '.join(PARTS)}")
+
+    ports = ["--listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0"]
+    line = [str(BIN / "tilegraph-server"), "--in-memory", f"--device={options.device}", *ports]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            bench = Bench(server, options)
+            print(f"{bench.client.status().devices[0].model}, {os.cpu_count()} cores")
+            for name in options.parts or PARTS:
+                PARTS[name](bench)
+        finally:
+            server.kill()
+    return 1 if bench.misses else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+tilegraph_test(server_engine_test server_engine server_test_support)
