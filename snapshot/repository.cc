@@ -69,10 +69,9 @@ absl::StatusOr<int64_t> PublishAs(const fs::path& repository, Kind kind, std::st
     if (error != std::errc::directory_not_empty && error != std::errc::file_exists) break;
   }
   TG_RETURN_IF_ERROR(StatusOf(error, folder / absl::StrCat(version)));
-  formats::WriteFile(folder / kLastVersion, [&](std::ostream& out) {
-    out << absl::StrCat(version);
-    return absl::OkStatus();
-  }).IgnoreError();  // the version is out, with or without it
+  // The version is out, whether or not this succeeds.
+  const formats::Bytes number = formats::Bytes::Of(absl::StrCat(version));
+  if (WriteSynced(staging, {&number, 1}).ok()) fs::rename(staging, folder / kLastVersion, error);
   TG_RETURN_IF_ERROR(SyncFolder(folder));
   return version;
 }

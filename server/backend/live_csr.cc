@@ -1,5 +1,6 @@
 #include "server/backend/live_csr.h"
 
+#include <cmath>
 #include <numeric>
 #include <type_traits>
 #include <utility>
@@ -47,6 +48,11 @@ kernels::Values MakeValues(std::optional<DType> type, size_t size) {
   if (type == DType::kComplex64) return std::vector<std::complex<float>>(size);
   if (type == DType::kComplex128) return std::vector<std::complex<double>>(size);
   return {};
+}
+
+// False for a weight that is not finite, or whose rounding would show in what is left.
+bool IsSafeToSubtract(double weight, double left) {
+  return std::isfinite(weight) && !(std::abs(weight) > 1e8 * std::max(std::abs(left), 1.0));
 }
 
 // Calls `function` with each run of equal rows.
@@ -167,12 +173,15 @@ void LiveCsr::VisitRow(int32_t row, const Visit& visit) const {
   for (; next != added.end(); ++next) visit(next->col, next->weight, next->arrival);
 }
 
-void LiveCsr::Remove(int32_t row, std::span<const Entry> entries) {
+void LiveCsr::Remove(int32_t row, std::span<const Entry> entries,
+                     std::vector<int32_t>& spoiled_columns) {
   RowChange& change = EditRow(row);
   patch_entries_ -= PatchEntries(row, change);
   const auto subtract = [&](int32_t col, Weight weight) {
     ColumnSums& sums = EditColumn(col);
     sums.weight = --sums.count == 0 ? 0 : sums.weight - weight.real();
+    if (sums.count > 0 && !IsSafeToSubtract(weight.real(), sums.weight))
+      spoiled_columns.push_back(col);
     --change.sums.length;
     --entries_;
     if (col == row) change.sums = {.length = change.sums.length};
@@ -206,6 +215,17 @@ void LiveCsr::Remove(int32_t row, std::span<const Entry> entries) {
   patch_entries_ += PatchEntries(row, change);
 }
 
+// Takes a pass over the whole matrix, as only rows are indexed.
+void LiveCsr::SumAgain(std::vector<int32_t> columns) {
+  std::ranges::sort(columns);
+  for (const int32_t col : columns) EditColumn(col).weight = 0;
+  for (int32_t row = 0; row < rows_; ++row) {
+    VisitRow(row, [&](int32_t col, Weight weight, uint32_t) {
+      if (std::ranges::binary_search(columns, col)) EditColumn(col).weight += weight.real();
+    });
+  }
+}
+
 void LiveCsr::Add(int32_t row, std::span<const Added> entries) {
   RowChange& change = EditRow(row);
   patch_entries_ -= PatchEntries(row, change);
@@ -222,9 +242,11 @@ void LiveCsr::Apply(const Changes& changes) {
   std::vector<Entry> sorted = changes.removed;
   std::ranges::sort(sorted);
   sorted.erase(std::ranges::unique(sorted).begin(), sorted.end());
+  std::vector<int32_t> spoiled_columns;
   ForEachRun(sorted, [&](int32_t row, size_t begin, size_t count) {
-    Remove(row, std::span(sorted).subspan(begin, count));
+    Remove(row, std::span(sorted).subspan(begin, count), spoiled_columns);
   });
+  if (!spoiled_columns.empty()) SumAgain(std::move(spoiled_columns));
 
   if (changes.added.empty()) return;
   if (!value_type_) value_type_ = kernels::TypeOf(changes.weights);

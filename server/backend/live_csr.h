@@ -99,7 +99,8 @@ class LiveCsr {
   ColumnSums& EditColumn(int32_t col);
   RowState StateOf(int32_t row, const RowChange& change) const;
   int64_t PatchEntries(int32_t row, const RowChange& change) const;
-  void Remove(int32_t row, std::span<const Entry> entries);
+  void Remove(int32_t row, std::span<const Entry> entries, std::vector<int32_t>& spoiled_columns);
+  void SumAgain(std::vector<int32_t> columns);
   void Add(int32_t row, std::span<const Added> entries);
 
   // Calls visit(column, weight, arrival) in the order of the columns.

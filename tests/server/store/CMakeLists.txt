@@ -1,0 +1,1 @@
+tilegraph_test(server_store_test server_store server_test_support)

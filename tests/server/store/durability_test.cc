@@ -1,0 +1,390 @@
+#include <cerrno>
+#include <fstream>
+#include <map>
+#include <numeric>
+
+#include "formats/arrays/file.h"
+#include "snapshot/repository.h"
+#include "tests/server/store/disk_faults.h"
+#include "tests/server/store/store_fixture.h"
+
+namespace tilegraph::store {
+namespace {
+
+namespace fs = std::filesystem;
+using enum absl::StatusCode;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+const Update kOneEdge{.add_edges = {Integers{1}, Integers{0}}};
+
+std::map<fs::path, std::string> FilesIn(const fs::path& folder) {
+  std::map<fs::path, std::string> files;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
+    if (entry.is_regular_file()) files[entry] = formats::ReadFile(entry.path()).value().view();
+  }
+  return files;
+}
+
+void FlipByte(const fs::path& path, size_t position) {
+  std::string contents(formats::ReadFile(path).value().view());
+  contents.at(position) ^= 1;
+  std::ofstream(path) << contents;
+}
+
+bool Eventually(absl::FunctionRef<bool()> condition) {
+  for (int i = 0; i < 6000 && !condition(); ++i) absl::SleepFor(absl::Milliseconds(5));
+  return condition();
+}
+
+class DurabilityTest : public StoreFixture {
+ protected:
+  void SetUp() override { Reopen(); }
+
+  std::vector<fs::path> Snapshots() const {
+    std::vector<fs::path> folders(fs::directory_iterator(data_dir() / "snapshots"), {});
+    std::ranges::sort(folders);
+    return folders;
+  }
+
+  // What a server would hold that started on the folder after this one was killed.
+  std::string ShowAfterCrash() {
+    const TemporaryFolder copy;
+    fs::copy(data_dir(), copy.path(), fs::copy_options::recursive);
+    const auto other = Store::Open({&device()}, {.data_dir = copy.path()}).value();
+    EXPECT_OK(other->Restore());
+    EXPECT_THAT(other->Problems(), IsEmpty());
+    return Show(*other);
+  }
+};
+
+TEST_P(DurabilityTest, EverythingAcknowledgedComesBack) {
+  GraphSource named = EdgeSource(2, {1, 0}, {1, 1});
+  named.ids = Texts{"é", ""};
+  named.features = named.features.to(at::kBFloat16);
+  GraphSource complex = EdgeSource(2, {0}, {1});
+  complex.values = TensorOf<c10::complex<double>>({{1, 2}});
+  snapshot::Model bound = ScalingModel(2);
+  bound.graph = "named";
+  ASSERT_OK(store().LoadGraph("named", named));
+  ASSERT_OK(store().LoadGraph("complex", complex));
+  ASSERT_OK(store().LoadModel("m", bound));
+  const Update update{.add_nodes = {.ids = Texts{"c"}, .features = TensorOf<float>({7}, {1, 1})},
+                      .remove_edges = {Texts{""}, Texts{""}},
+                      .add_edges = {Texts{"c"}, Texts{"é"}, TensorOf<double>({0.1})}};
+  ASSERT_OK(store().UpdateGraph("named", update, {.id = "once"}));
+  ASSERT_OK(store().UpdateGraph(
+      "complex",
+      {.add_edges = {Integers{1}, Integers{0}, TensorOf<c10::complex<float>>({{3, 4}})}}));
+  const char* expected =
+      "complex v2 0>1*(1,2) 1>0*(3,4) | 0=1 1=2\n"
+      "named v2 é> c>é*0.1 | é=1 =2 c=7\n"
+      "m v1 x2named";
+  for (const bool compacted : {false, true}) {
+    for (const char* name : {"named", "complex"}) {
+      if (compacted) {
+        ASSERT_OK(store().Compact(name));
+      }
+    }
+    EXPECT_EQ(ShowAfterCrash(), expected);
+    Reopen();
+    ASSERT_OK_AND_ASSIGN(const GraphHandle graph,
+                         store().UpdateGraph("named", update, {.id = "once"}));
+    EXPECT_EQ(Show(store()), expected);
+    EXPECT_EQ(graph->graph->feature_type(), at::kBFloat16);
+    EXPECT_EQ(graph->graph->value_type(), kernels::DType::kFloat64);
+  }
+}
+
+TEST_P(DurabilityTest, KeepsTheOrderOfTheRows) {
+  // Communities whose members are spread over the ids.
+  constexpr int kNodes = 1 << 15, kCommunities = 512;
+  Integers sources, targets;
+  for (int64_t i = 0; i < 32 * kNodes; ++i) {
+    targets.push_back(i / 32);
+    sources.push_back((i / 32 + kCommunities * (1 + i * 7 % 61)) % kNodes);
+  }
+  const auto order = [&] {
+    const auto rows = store().GetGraph("g").value()->matrix->base()->prepared().row_order();
+    return std::vector(rows.begin(), rows.end());
+  };
+  ASSERT_OK(store().LoadGraph("g", EdgeSource(kNodes, sources, targets)));
+  const std::vector<int32_t> found = order();
+  if (found.empty()) GTEST_SKIP() << "this device does not reorder a graph of this size";
+  EXPECT_EQ(snapshot::ReadGraph(Snapshots().front()).value().row_order->size(), kNodes);
+  ASSERT_OK(store().UpdateGraph("g", kOneEdge));
+  ASSERT_OK(store().Compact("g"));
+  Reopen();
+  EXPECT_TRUE(order() == found);
+}
+
+TEST_P(DurabilityTest, AVersionIsNeverUsedAgain) {
+  ASSERT_OK(store().LoadGraph("g", EdgeSource(2, {}, {})));
+  ASSERT_OK(store().UpdateGraph("g", kOneEdge));
+  ASSERT_OK(store().DropGraph("g"));
+  Reopen();
+  EXPECT_THAT(store().GetGraph("g"), FailsWith(kNotFound, "\"g\""));
+  EXPECT_EQ(Show(store().LoadGraph("g", EdgeSource(2, {0}, {0}))), "v3 0>0 | 0=1 1=2");
+  EXPECT_EQ(store().LoadGraph("h", EdgeSource(1, {}, {})).value()->version, 1);
+}
+
+TEST_P(DurabilityTest, TheFolderStaysBounded) {
+  constexpr int kNodes = 10'000;
+  ASSERT_OK(store().LoadGraph("g", EdgeSource(kNodes, {}, {})));
+  Integers all(kNodes);
+  std::iota(all.begin(), all.end(), 0);
+  const Update update{.set_features = {.ids = all, .features = TensorOf(all, {kNodes, 1})}};
+  for (int round = 0; round < 12; ++round) {  // over a megabyte each
+    for (int i = 0; i < 14; ++i) ASSERT_OK(store().UpdateGraph("g", update));
+    ASSERT_TRUE(Eventually(
+        [&] { return store().GetGraph("g").value()->graph->pending().feature_rows == 0; }));
+  }
+  Reopen();
+  EXPECT_EQ(Snapshots().size(), 1);
+  EXPECT_LT(fs::file_size(data_dir() / "catalog.sqlite"), 3 << 20);
+  ASSERT_OK(store().DropGraph("g"));
+  Reopen();
+  EXPECT_THAT(Snapshots(), IsEmpty());
+  EXPECT_LT(fs::file_size(data_dir() / "catalog.sqlite"), 100 << 10);
+}
+
+TEST_P(DurabilityTest, ASecondServerIsRefused) {
+  EXPECT_THAT(Store::Open({&device()}, {.data_dir = data_dir()}),
+              FailsWith(kFailedPrecondition, "in use by another server"));
+}
+
+TEST_P(DurabilityTest, AFolderThatCannotBeTrustedIsRefusedUntouched) {
+  ASSERT_OK(store().LoadGraph("g", EdgeSource(2, {0}, {1})));
+  store_.reset();
+  const auto expect_refusal = [&](const char* cause) {
+    const auto before = FilesIn(data_dir());
+    EXPECT_THAT(Store::Open({&device()}, {.data_dir = data_dir()}).status().message(),
+                HasSubstr(cause));
+    EXPECT_TRUE(FilesIn(data_dir()) == before);
+  };
+  FlipByte(data_dir() / "catalog.sqlite", 0);
+  expect_refusal("catalog.sqlite");
+  fs::remove(data_dir() / "catalog.sqlite");
+  expect_refusal("catalog.sqlite");
+  std::ofstream(data_dir() / "format") << "tilegraph data folder 2\n";
+  expect_refusal("newer release");
+  fs::remove(data_dir() / "format");
+  expect_refusal("not a data folder");
+}
+
+TEST_P(DurabilityTest, ADamagedFileIsNamedAndLeftAndTheOthersServe) {
+  ASSERT_OK(store().LoadGraph("bad", EdgeSource(2, {0}, {1})));
+  ASSERT_OK(store().LoadGraph("good", EdgeSource(2, {1}, {0})));
+  for (const auto& [file, contents] : FilesIn(Snapshots().front())) {
+    SCOPED_TRACE(file);
+    FlipByte(file, contents.size() - 2);
+    Reopen();
+    EXPECT_THAT(store().GetGraph("bad"), FailsWith(kDataLoss, file.string()));
+    EXPECT_THAT(store().Problems(), ElementsAre(HasSubstr(file.string())));
+    EXPECT_EQ(Show(store()), "good v1 1>0 | 0=1 1=2");
+    FlipByte(file, contents.size() - 2);
+  }
+  EXPECT_EQ(Show(store().LoadGraph("bad", EdgeSource(1, {0}, {0}))), "v2 0>0 | 0=1");
+  EXPECT_THAT(store().Problems(), IsEmpty());
+}
+
+TEST_P(DurabilityTest, ADamagedUpdateIsNoticed) {
+  GraphSource source = EdgeSource(1, {}, {});
+  source.ids = Texts{"a"}, source.features.reset();
+  ASSERT_OK(store().LoadGraph("g", source));
+  ASSERT_OK(store().UpdateGraph("g", {.add_nodes = {.ids = Texts{"landmark"}}}));
+  store_.reset();
+  const fs::path catalog = data_dir() / "catalog.sqlite";
+  FlipByte(catalog, FilesIn(data_dir())[catalog].find("landmark"));
+  Reopen();
+  EXPECT_THAT(store().GetGraph("g"), FailsWith(kDataLoss, "catalog.sqlite is damaged"));
+  EXPECT_OK(store().DropGraph("g"));
+  EXPECT_THAT(store().Problems(), IsEmpty());
+}
+
+// Fails each of the writes and syncs of each kind of change in turn: once, and from then on.
+TEST_P(DurabilityTest, AChangeThatTheDiskFailsIsWholeOrAbsent) {
+  const std::map<std::string, std::function<absl::Status()>> changes = {
+      {"replace", [&] { return store().LoadGraph("g", EdgeSource(3, {2}, {0})).status(); }},
+      {"update", [&] { return store().UpdateGraph("g", kOneEdge, {.id = "a"}).status(); }},
+      {"compact", [&] { return store().Compact("g"); }},
+      {"drop", [&] { return store().DropGraph("g"); }},
+      {"model", [&] { return store().LoadModel("m", ScalingModel(2)).status(); }}};
+  for (const auto& [kind, change] : changes) {
+    for (const bool lasting : {false, true}) {
+      int failures = 0;
+      for (int healthy = 0;; ++healthy) {
+        SCOPED_TRACE(absl::StrCat(kind, ", call ", healthy, lasting ? " onwards" : ""));
+        if (healthy == 0 || failures < healthy) {
+          ASSERT_OK(store().LoadGraph("g", EdgeSource(2, {0}, {1})));
+          ASSERT_OK(store().UpdateGraph("g", kOneEdge));
+        }
+        const std::string before = Show(store());
+        std::optional<DiskFaults> faults(std::in_place, data_dir(), healthy, lasting ? 1 << 30 : 1,
+                                         lasting ? ENOSPC : EIO);
+        const absl::Status outcome = change();
+        const bool struck = faults->struck();
+        faults.reset();
+        if (!outcome.ok()) {
+          ++failures;
+          if (lasting) {
+            EXPECT_EQ(outcome.code(), kResourceExhausted) << outcome;
+          }
+          ASSERT_EQ(Show(store()), before);
+        }
+        const std::string restarted = ShowAfterCrash();
+        if (restarted != Show(store())) {
+          // A disk that stays broken leaves no way to take back a commit whose sync failed.
+          ASSERT_TRUE(lasting && !outcome.ok());
+          ASSERT_OK(change());
+          ASSERT_EQ(restarted, Show(store()));
+          --failures;
+        }
+        if (!struck) break;
+      }
+      EXPECT_GT(failures, 2);
+    }
+  }
+  Reopen();
+  EXPECT_EQ(Snapshots().size(), 2);
+}
+
+TEST_P(DurabilityTest, AFolderWhoseMakingFailedCanBeUsedLater) {
+  store_.reset();
+  for (int healthy = 0;; ++healthy) {
+    SCOPED_TRACE(healthy);
+    fs::remove_all(data_dir());
+    {
+      const DiskFaults faults(folder_.path(), healthy, 1 << 30, EIO);
+      if (Store::Open({&device()}, {.data_dir = data_dir()}).ok()) {
+        EXPECT_GT(healthy, 5);
+        break;
+      }
+    }
+    Reopen();
+    ASSERT_OK(store().LoadModel("m", ScalingModel(1)));
+    store_.reset();
+  }
+}
+
+ON_EVERY_DEVICE(DurabilityTest);
+
+class RepositoryTest : public StoreFixture {
+ protected:
+  void SetUp() override { fs::create_directory(repository()); }
+
+  fs::path repository() const { return folder_.path() / "repository"; }
+  void Serve() { Open({.repository = repository(), .repository_interval = absl::Milliseconds(5)}); }
+
+  // One edge, from node 0 to `target`.
+  static snapshot::Graph OneEdge(int32_t target) {
+    return snapshot::Graph::From(
+        {.matrix = {.rows = 9, .cols = 9, .row_indices = {target}, .columns = {0}},
+         .oriented = true});
+  }
+
+  void ExpectToServe(const std::string& expected) {
+    Eventually([&] { return Show(store()) == expected; });
+    EXPECT_EQ(Show(store()), expected);
+  }
+
+  void ExpectProblem(const std::string& text) {
+    const auto matcher = ElementsAre(HasSubstr(text));
+    Eventually([&] { return testing::Matches(matcher)(store().Problems()); });
+    EXPECT_THAT(store().Problems(), matcher);
+  }
+};
+
+TEST_P(RepositoryTest, FollowsPublishingRollingBackAndRemoving) {
+  ASSERT_OK(snapshot::Publish(repository(), "g", OneEdge(1)));
+  Serve();
+  EXPECT_EQ(Show(store()), "g v1 0>1");
+  ASSERT_OK(snapshot::Publish(repository(), "g", OneEdge(2)));
+  ASSERT_OK(snapshot::Publish(repository(), "m", ScalingModel(3)));
+  ExpectToServe("g v2 0>2\nm v1 x3");
+  EXPECT_THAT(store().UpdateGraph("g", kOneEdge), FailsWith(kFailedPrecondition, "repository"));
+  EXPECT_THAT(store().DropModel("m"), FailsWith(kFailedPrecondition, "repository"));
+  EXPECT_THAT(store().LoadGraph("g", EdgeSource(1, {}, {})),
+              FailsWith(kFailedPrecondition, "publish"));
+
+  fs::remove_all(repository() / "graphs/g/2");
+  fs::remove_all(repository() / "models/m");
+  ExpectToServe("g v1 0>1");
+  ASSERT_OK(snapshot::Publish(repository(), "g", OneEdge(3)));
+  ExpectToServe("g v3 0>3");
+}
+
+TEST_P(RepositoryTest, NeverServesAHalfCopiedVersion) {
+  ASSERT_OK(snapshot::Publish(repository(), "g", OneEdge(1)));
+  ASSERT_OK(snapshot::Write(folder_.path() / "next", OneEdge(2)));
+  Serve();
+  const fs::path copy = repository() / "graphs/g/2";
+  fs::create_directory(copy);
+  ExpectProblem("manifest.json is missing");
+  fs::copy(folder_.path() / "next/manifest.json", copy);
+  ExpectProblem("columns.npy is missing");
+  const auto files = FilesIn(folder_.path() / "next");
+  for (const auto& [file, contents] : files) {
+    // As a copier does that sets the sizes first.
+    if (file.filename() != "manifest.json") {
+      std::ofstream(copy / file.filename()) << std::string(contents.size(), '\0');
+    }
+  }
+  ExpectProblem("does not match its checksum");
+  EXPECT_EQ(Show(store()), "g v1 0>1");
+  Serve();
+  EXPECT_EQ(Show(store()), "g v1 0>1");
+
+  for (const auto& [file, contents] : files) std::ofstream(copy / file.filename()) << contents;
+  ExpectToServe("g v2 0>2");
+  EXPECT_TRUE(Eventually([&] { return store().Problems().empty(); }));
+}
+
+TEST_P(RepositoryTest, SaysWhyANameHasNoVersionThatLoads) {
+  ASSERT_OK(snapshot::Publish(repository(), "g", OneEdge(20)));
+  Serve();
+  EXPECT_THAT(store().GetGraph("g"), FailsWith(kFailedPrecondition, "row index 20"));
+}
+
+TEST_P(RepositoryTest, KeepsServingWhileTheVolumeIsAway) {
+  ASSERT_OK(snapshot::Publish(repository(), "g", OneEdge(1)));
+  Serve();
+  fs::rename(repository(), folder_.path() / "away");
+  ExpectProblem("cannot be read");
+  EXPECT_EQ(Show(store()), "g v1 0>1");
+  EXPECT_THAT(Store::Open({&device()}, {.repository = repository()}),
+              FailsWith(kInvalidArgument, "not a folder"));
+}
+
+TEST_P(RepositoryTest, LeavesAGraphThatWasLoadedByRequest) {
+  Serve();
+  ASSERT_OK(store().LoadGraph("g", EdgeSource(1, {0}, {0})));
+  ASSERT_OK(snapshot::Publish(repository(), "g", OneEdge(1)));
+  ExpectProblem("loaded by request");
+  EXPECT_EQ(Show(store()), "g v1 0>0 | 0=1");
+  ASSERT_OK(store().DropGraph("g"));
+  ExpectToServe("g v1 0>1");
+}
+
+TEST_P(RepositoryTest, APublishThatTheDiskFailsIsWholeOrAbsent) {
+  for (int healthy = 0;; ++healthy) {
+    SCOPED_TRACE(healthy);
+    std::optional<DiskFaults> faults(std::in_place, repository(), healthy, 1, EIO);
+    const absl::Status outcome = snapshot::Publish(repository(), "g", OneEdge(1)).status();
+    const bool struck = faults->struck();
+    faults.reset();
+    Serve();
+    EXPECT_THAT(store().Problems(), IsEmpty());
+    if (outcome.ok()) {
+      EXPECT_THAT(Show(store()), HasSubstr("0>1"));
+    }
+    store_.reset();
+    if (!struck) break;
+  }
+}
+
+ON_EVERY_DEVICE(RepositoryTest);
+
+}  // namespace
+}  // namespace tilegraph::store

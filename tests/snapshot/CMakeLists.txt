@@ -1,0 +1,1 @@
+tilegraph_test(snapshot_test snapshot)
