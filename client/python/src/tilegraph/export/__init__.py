@@ -17,17 +17,18 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from tilegraph.export import _reference
-from tilegraph.export._example import Example, pick_method
-from tilegraph.export._functions import HANDLERS, join_rows
+from tilegraph.export._example import Example, parameters_of, pick_method
+from tilegraph.export._functions import HANDLERS
 from tilegraph.export._leaves import evaluating, leaves
 from tilegraph.export._optimize import optimize
 from tilegraph.export._steps import FORMAT, ExportError, Step, serialize
-from tilegraph.export._tracer import Tracer
+from tilegraph.export._tracer import RowRange, Tracer
 
 __all__ = ["ExportError", "export"]
 
 # Both sides of the check round to float32, each in its own order.
 _TOLERANCE = 1e-4
+_VARIATION = "a variation of the example, so it may depend on its size or on a stored graph"
 
 Picker = Callable[[Any], Tensor]
 
@@ -62,14 +63,14 @@ def export(
     steps, weights = serialize(optimize(last))
 
     _compare("the example", pick(expected), _reference.run(given.graph, steps, weights))
-    varied = given.varied(add_node=all(step["op"] != "table" for step in steps))
-    other = "a variation of the example, so the model may depend on its size or on a stored graph"
-    try:
-        with evaluating(model):
-            expected = varied.call(model, function)
-    except (RuntimeError, IndexError) as error:
-        raise ExportError(f"the model fails on {other}: {error}") from error
-    _compare(other, pick(expected), _reference.run(varied.graph, steps, weights))
+    if parameters_of(model, function):  # or else it cannot be given another graph
+        varied = given.varied(add_node=all(step["op"] != "table" for step in steps))
+        try:
+            with evaluating(model):
+                expected = varied.call(model, function)
+        except (RuntimeError, IndexError) as error:
+            raise ExportError(f"the model fails on {_VARIATION}: {error}") from error
+        _compare(_VARIATION, pick(expected), _reference.run(varied.graph, steps, weights))
 
     reads_features = any(step["op"] in ("features", "lookup") for step in steps)
     features = given.graph.features
@@ -90,23 +91,32 @@ def _trace(
     with evaluating(model), leaves(tracer, model):
         result = example.call(model, function, tracer)
 
-    if output is None and isinstance(result, Sequence | Mapping):
+    pick = _picker(tracer, result, output)
+    with tracer:
+        picked = pick(result)
+    if not isinstance(picked, Tensor):
+        raise ExportError(f"the model must return a tensor, not {type(picked).__name__}")
+    return tracer.step(picked), tracer.layers, pick
+
+
+def _picker(tracer: Tracer, result: Any, output: int | str | None) -> Picker:
+    if not isinstance(result, Sequence | Mapping):
+        if output is not None:
+            raise ExportError(f"output={output!r} was given, but the model has only one result")
+        return lambda only: only
+
+    named = dict(result if isinstance(result, Mapping) else enumerate(result))
+    values = {key: tracer.values.get(r) for key, r in named.items() if isinstance(r, Tensor)}
+    keys = [next(iter(named)) if output is None else output]
+    if isinstance(first := values.get(keys[0]), RowRange):
         # Users and items, say, that were split for the caller's convenience.
-        if isinstance(result, Sequence) and (whole := join_rows(tracer, result)):
-            return whole, tracer.layers, torch.cat
-        output = next(iter(result)) if isinstance(result, Mapping) else 0
-        if len(result) > 1:
-            message = f"the model has {len(result)} results; exporting output={output!r}"
-            warnings.warn(message, stacklevel=4)
-    elif output is not None and not isinstance(result, Sequence | Mapping):
-        raise ExportError(f"output={output!r} was given, but the model has only one result")
-
-    def pick(results: Any) -> Tensor:
-        return results if output is None else results[output]
-
-    if not isinstance(pick(result), Tensor):
-        raise ExportError(f"the model must return a tensor, not {type(pick(result)).__name__}")
-    return tracer.step(pick(result)), tracer.layers, pick
+        keys = [k for k, v in values.items() if isinstance(v, RowRange) and v.step is first.step]
+    if output is None and len(keys) < len(named):
+        message = f"the model has {len(named)} results; exporting output={keys[0]!r}"
+        warnings.warn(message, stacklevel=5)
+    if len(keys) == 1:
+        return lambda results: results[keys[0]]
+    return lambda results: torch.cat([results[key] for key in keys])
 
 
 def _compare(graph: str, expected: Tensor, exported: Tensor) -> None:

@@ -41,13 +41,13 @@ def pick_method(model: torch.nn.Module, name: str | None) -> Callable[..., Any]:
     return method
 
 
-def _parameters(model: torch.nn.Module, method: Callable[..., Any]) -> dict[str, bool]:
+def parameters_of(model: torch.nn.Module, method: Callable[..., Any]) -> dict[str, bool]:
     """Their names, and whether each is required."""
     if isinstance(model, pyg.GAE) and method == model.encode:
         model = method = model.encoder
     if method is model and isinstance(model, pyg.Sequential):
         return dict.fromkeys(model.signature.param_dict, True)
-    found = inspect.signature(model.forward if method is model else method).parameters.values()
+    found = inspect.signature(getattr(method, "forward", method)).parameters.values()
     named = {
         parameter.name: parameter.default is parameter.empty
         for parameter in found
@@ -91,7 +91,7 @@ class Example:
         data = copy.copy(self.data)
         if data.x is not None:
             data.x = data.x.clone()  # the model may overwrite it
-        args, kwargs = self._arguments(data, _parameters(model, method))
+        args, kwargs = self._arguments(data, parameters_of(model, method))
         if tracer is None:
             return method(*args, **kwargs)
         self._label(tracer, data)
@@ -155,7 +155,7 @@ class Example:
         return self.weights is not None and torch.equal(values.flatten(), self.weights.flatten())
 
     def varied(self, add_node: bool) -> Example:
-        """A similar graph with other counts, directed and repeated edges, and loops.
+        """A similar graph with other counts and features, directed and repeated edges, and loops.
 
         A model that has taken a size or a property of the example for a constant fails on it.
         """
@@ -174,4 +174,6 @@ class Example:
                 data[name] = torch.cat([value, value[last:]])
         if add_node:
             data.num_nodes = last + 2
+        if data.x is not None:
+            data.x = data.x.roll(1, 0)
         return Example(data, edges.device)

@@ -6,7 +6,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -16,10 +16,11 @@ from tilegraph.export._tracer import Handler, Refusal, Role, RowRange, Stack, Tr
 
 # By the name of the function or method, without underscores at its ends.
 HANDLERS: dict[str, Handler] = {}
+H = TypeVar("H", bound=Handler)
 
 
-def _handles(names: str) -> Callable[[Handler], Handler]:
-    def register(handler: Handler) -> Handler:
+def _handles(names: str) -> Callable[[H], H]:
+    def register(handler: H) -> H:
         HANDLERS.update(dict.fromkeys(names.split(), handler))
         return handler
 
@@ -111,6 +112,8 @@ def _activation(names: str, op: str, options: Callable[..., dict[str, Any]] = di
 
 def _bounds(min: float | None = None, max: float | None = None) -> dict[str, Any]:
     bounds = {"min": min, "max": max}
+    if any(isinstance(bound, Tensor) and bound.numel() > 1 for bound in bounds.values()):
+        raise Refusal("clamp with a bound for each column")
     return {k: float(v) for k, v in bounds.items() if v is not None and math.isfinite(v)}
 
 
@@ -179,9 +182,14 @@ def _as_row(t: Tracer, constant: Any, x: Tensor) -> Tensor | None:
     return by_row[0].flatten() if same else None
 
 
-def _arithmetic(op: str, t: Tracer, a: Any, b: Any, *, alpha: float = 1) -> Step:
+def _arithmetic(op: str, t: Tracer, a: Any, b: Any, *, alpha: float = 1) -> Step | Stack:
     a_varies, b_varies = t.value(a) is not None, t.value(b) is not None
     x, other = (a, b) if a_varies else (b, a)
+    if op == "multiply" and isinstance(stack := t.value(x), Stack) and a_varies != b_varies:
+        factors = frozen(other).expand(x.shape).movedim(stack.dim, 0)
+        if not any(factors.stride()[1:]):  # one factor for each part
+            parts = zip(stack.parts, factors, strict=True)
+            return Stack([part.affine(factor.flatten()[0]) for part, factor in parts], stack.dim)
     row = None if a_varies and b_varies else _as_row(t, other, x)
     if row is None:
         first, second = _aligned([t.step(a), t.step(b)])
@@ -201,11 +209,11 @@ def _arithmetic(op: str, t: Tracer, a: Any, b: Any, *, alpha: float = 1) -> Step
         return step.affine(row)
     if op == "divide":
         return step.affine(1 / row) if a_varies else step.then("power", exponent=-1).affine(row)
-    bound = {"min" if op == "maximum" else "max": 0.0}
+    bound: dict[str, Any] = {"min" if op == "maximum" else "max": 0.0}
     return step.affine(shift=-row).then("clamp", **bound).affine(shift=row)
 
 
-def _reflected(op: str, t: Tracer, a: Any, b: Any) -> Step:
+def _reflected(op: str, t: Tracer, a: Any, b: Any) -> Value:
     return _arithmetic(op, t, b, a)
 
 
@@ -231,7 +239,7 @@ def _linear(t: Tracer, x: Tensor, weight: Tensor, bias: Tensor | None = None) ->
 
 
 @_handles("matmul mm")
-def _matmul(t: Tracer, x: Tensor, other: Tensor) -> Any:
+def _matmul(t: Tracer, x: Tensor, other: Tensor) -> Step:
     _constant(t, "a matrix product", other)
     return _linear(t, x, other.t())
 
@@ -372,20 +380,18 @@ for _name in ("max", "min"):
 # Joining and cutting.
 
 
-def join_rows(t: Tracer, tensors: Sequence[Any]) -> Step | None:
+def _join_rows(t: Tracer, tensors: Sequence[Tensor]) -> Step | None:
     """The step whose rows `tensors` are, in order, if there is one."""
-    parts = [t.values.get(tensor) for tensor in tensors if isinstance(tensor, Tensor)]
-    if not parts or len(parts) < len(tensors) or not all(isinstance(p, RowRange) for p in parts):
+    ranges = [part for tensor in tensors if isinstance(part := t.value(tensor), RowRange)]
+    if len(ranges) < len(tensors) or any(part.step is not ranges[0].step for part in ranges):
         return None
-    step: Step = parts[0].step
-    starts, stops = [part.start for part in parts], [part.stop for part in parts]
-    whole = [*starts, t.rows(step)] == [0, *stops] and all(part.step is step for part in parts)
-    return step if whole else None
+    starts, stops = [part.start for part in ranges], [part.stop for part in ranges]
+    return ranges[0].step if [*starts, t.rows(ranges[0].step)] == [0, *stops] else None
 
 
 @_handles("cat concat concatenate")
 def _cat(t: Tracer, tensors: Sequence[Tensor], dim: int = 0) -> Step:
-    if dim == 0 and (whole := join_rows(t, tensors)):
+    if dim == 0 and (whole := _join_rows(t, tensors)):
         return whole
     return concatenate(_aligned([_whole_row(t, "cat", tensor, dim) for tensor in tensors]))
 
@@ -419,7 +425,7 @@ for _name in ("split", "chunk"):
 
 
 @_handles("index_select")
-def _index_select(t: Tracer, x: Tensor, dim: int, index: Tensor) -> Any:
+def _index_select(t: Tracer, x: Tensor, dim: int, index: Tensor) -> Value | None:
     return _getitem(t, x, (slice(None),) * (dim % x.dim()) + (index,))
 
 
@@ -443,7 +449,7 @@ def _getitem(t: Tracer, x: Tensor, index: Any) -> Value | None:
     if t.value(x) is None and dim == 0:
         return _lookup(t, part, x)
     step = t.step(x)
-    if t.value(part) is Role.BATCH and step.per_graph:
+    if step.per_graph and dim == 0 and t.is_batch(part):
         return step.then("spread")
     if isinstance(part, slice) and part.step in (None, 1):
         return _cut(t, "a slice", x, dim, *part.indices(x.shape[dim])[:2])

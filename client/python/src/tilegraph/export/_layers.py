@@ -312,8 +312,7 @@ def pool(
     t: Tracer, src: Tensor, index: Tensor, dim: int = 0, dim_size: Any = None, reduce: str = "sum"
 ) -> Tensor:
     """PyG's scatter, which all its poolings call."""
-    one_graph = t.value(index) is None and not index.any() and t.graphs == 1
-    if not (one_graph or t.value(index) is Role.BATCH) or dim % src.dim() or t.step(src).per_graph:
+    if not t.is_batch(index) or dim % src.dim() or t.step(src).per_graph:
         raise Refusal("scatter, other than of the nodes by the batch vector")
     reduce = {"add": "sum", "amax": "max", "amin": "min"}.get(reduce, reduce)
     if reduce not in _REDUCTIONS.values():

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -32,7 +32,7 @@ def optimize(output: Step) -> Step:
     return output
 
 
-def _rewrite(output: Step, rules: list[Rule]) -> Step | None:
+def _rewrite(output: Step, rules: Sequence[Rule]) -> Step | None:
     """Applies a rule to the first step that one fits. Returns the new output, or None."""
     steps = in_order(output)
     readers = Counter(source for step in steps for source in step.inputs)

@@ -45,7 +45,7 @@ class Role(enum.Enum):
 
 @dataclass
 class Stack:
-    """torch.stack of steps, which can only be reduced again."""
+    """torch.stack of steps, which can only be weighted and reduced again."""
 
     parts: list[Step]
     dim: int
@@ -121,6 +121,12 @@ class Tracer(TorchFunctionMode):  # type: ignore[misc]
             known = self._tables[tensor] = Step("table", [], {"table": rows}, rows.shape[1])
         return known
 
+    def is_batch(self, index: Any) -> bool:
+        """Whether `index` gives the graph of each node."""
+        if not isinstance(index, Tensor) or self.value(index) is not None:
+            return self.value(index) is Role.BATCH
+        return self.graphs == 1 and index.shape == (self.graph.nodes,) and not index.any()
+
     def rows(self, step: Step) -> int:
         return self.graphs if step.per_graph else self.graph.nodes
 
@@ -152,10 +158,13 @@ class Tracer(TorchFunctionMode):  # type: ignore[misc]
         """The innermost module of the model that is running, and the innermost line of the user."""
         path, file, line = None, "", 0
         frame = inspect.currentframe()
-        while frame and frame.f_code.co_name != "_trace" and (path is None or not file):
+        while frame and (path is None or not file):
+            library = frame.f_globals.get("__name__", "")
+            if library == __package__:
+                break  # what called export is not part of the model
             if path is None:
                 path = self._paths.get(id(frame.f_locals.get("self")))
-            if not file and frame.f_globals.get("__name__", "").split(".")[0] not in _LIBRARIES:
+            if not file and library.split(".")[0] not in _LIBRARIES:
                 file, line = frame.f_code.co_filename, frame.f_lineno
             frame = frame.f_back
         return path or "", file, line
@@ -200,8 +209,8 @@ class Tracer(TorchFunctionMode):  # type: ignore[misc]
             kwargs = {
                 {"axis": "dim", "keepdims": "keepdim"}.get(k, k): v for k, v in kwargs.items()
             }
-            if kwargs.get("out") is None:
-                kwargs.pop("out", None)
+            if kwargs.pop("out", None) is not None:
+                raise Refusal(f"{name} with out=")
             try:
                 inspect.signature(handler).bind(self, *args, **kwargs)
             except TypeError as error:
