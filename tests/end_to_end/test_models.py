@@ -1,0 +1,149 @@
+"""Exported models on the real server, against PyG itself in float64."""
+
+import copy
+import re
+import runpy
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+import torch_geometric.nn as pyg
+from scipy import sparse
+from tests.models.layers import HUB, ISOLATED, LAYERS, NODES, awkward_graph, small_graphs, trained
+from tests.models.modules import GRAPH_MODELS, NODE_MODELS, plain, weighted
+from torch_geometric.data import Data
+
+import tilegraph
+
+# Models are exported on one graph and served on another.
+EXAMPLE, GRAPH = awkward_graph(seed=1, hub_edges=20), awkward_graph(seed=2)
+MODELS = {name: (make, weighted) for name, make in LAYERS.items()} | {
+    f"whole-{name}": model for name, model in NODE_MODELS.items()
+}
+NOT_LOCAL = re.compile(
+    r"target_to_source|GCN-(layer|graph)-norm|batch-statistics"
+    r"|^Cheb(?!.*lambda_max).*(weighted|normalization=None)"
+)
+
+
+@pytest.fixture(scope="module")
+def client(server):
+    client = tilegraph.Client(server.address)
+    client.load_graph("awkward", GRAPH)
+    return client
+
+
+@pytest.fixture
+def serve(client, tmp_path):
+    def load(model, example=EXAMPLE):
+        client.load_model("under-test", tilegraph.export(model, tmp_path, example=example))
+        return model
+
+    return load
+
+
+def in_float64(model, call, data):
+    data = data.clone().apply(lambda tensor: tensor.double(), "x", "edge_weight")
+    with torch.no_grad():
+        result = call(copy.deepcopy(model).double().eval(), data)
+    return result.reshape(len(result), -1).numpy()
+
+
+def error(served, expected):
+    assert served.shape == expected.shape
+    return np.linalg.norm(np.asarray(served, np.float64) - expected) / np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_matches_pyg(client, serve, name):
+    make, call = MODELS[name]
+    expected = in_float64(serve(trained(make)), call, GRAPH)
+    assert error(client.infer("under-test", "awkward", bypass_cache=True), expected) <= 1e-5
+
+    route = "auto" if NOT_LOCAL.search(name) else "neighborhood"
+    for nodes in ([HUB, 1, ISOLATED, 70, 1, NODES - 2], [60, 75]):
+        served = client.infer("under-test", "awkward", nodes, route=route, bypass_cache=True)
+        assert error(served, expected[nodes]) <= 1e-5
+
+
+@pytest.mark.parametrize("name", GRAPH_MODELS)
+@pytest.mark.parametrize("example_is_batch", [True, False])
+def test_small_graphs_match_pyg(client, serve, name, example_is_batch):
+    make, call = GRAPH_MODELS[name]
+    example, batch = small_graphs(1), small_graphs(2)
+    for data in (example, batch):
+        data.x = (2 * data.x.abs()).floor().clamp(max=8)
+    if not example_is_batch:
+        example = example[0]
+        example.batch = (
+            torch.zeros(example.num_nodes, dtype=torch.long) if name == "atoms" else None
+        )
+    expected = in_float64(serve(trained(make), example), call, batch)
+    assert error(client.infer_graphs("under-test", batch), expected) <= 1e-5
+
+
+@pytest.mark.parametrize("name", ["GCN", "GraphSAGE", "GIN", "GAT", "GAT-v2", "LightGCN"])
+@pytest.mark.parametrize(
+    ("precision", "bound"), [("float32", 1e-5), ("float16", 1e-3), ("bfloat16", 8e-3)]
+)
+def test_precisions_and_repeatability(client, serve, name, precision, bound):
+    make, call = NODE_MODELS[name]
+    expected = in_float64(serve(trained(make)), call, GRAPH)
+    options = {"precision": precision, "bypass_cache": True, "route": "whole-graph"}
+    everyone = torch.arange(NODES)
+    first, second = (client.infer("under-test", "awkward", everyone, **options) for _ in range(2))
+    assert first.dtype == getattr(torch, precision)
+    assert torch.equal(first, second)
+    found = error(first.double().numpy(), expected)
+    if (name, precision) == ("GIN", "bfloat16") and bound < found < 2 * bound:
+        pytest.xfail(f"{found:.1e}: seven steps that each round to 8 bits exceed one step's bound")
+    assert found <= bound
+
+
+def test_features_of_the_request(client, serve):
+    model = serve(trained(NODE_MODELS["GAT"][0]))
+    other = GRAPH.clone()
+    other.x = EXAMPLE.x
+    expected, features = in_float64(model, plain, other), other.x.double().numpy()
+    assert error(client.infer("under-test", "awkward", features=features), expected) <= 1e-5
+    served = client.infer("under-test", "awkward", [7, 2], features=features, route="neighborhood")
+    assert error(served, expected[[7, 2]]) <= 1e-5
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "hidden"),
+    [("citeseer", pyg.GCN, 16), ("cora", pyg.GraphSAGE, 32), ("cora", pyg.GIN, 32)],
+)
+def test_trained_on_planetoid_through_the_command(server, shared, tmp_path, name, kind, hidden):
+
+    file = np.load(shared / "data" / "planetoid" / f"{name}.npz")
+    x = sparse.csr_array((file["x_data"], file["x_indices"], file["x_indptr"]), file["x_shape"])
+    x, edges = x.toarray().astype(np.float32), file["edge_index"].astype(np.int64)
+    data = Data(x=torch.tensor(x), edge_index=torch.tensor(edges))
+    labels, known = torch.tensor(file["y"]).long(), torch.tensor(file["train_mask"])
+    torch.manual_seed(0)
+    model = kind(data.num_features, hidden, 2, int(labels.max()) + 1)
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.02)
+    for _ in range(8):
+        optimizer.zero_grad()
+        F.cross_entropy(plain(model, data)[known], labels[known]).backward()
+        optimizer.step()
+
+    np.save(tmp_path / "x.npy", x)
+    adjacency = sparse.csr_array((np.ones(edges.shape[1], np.float32), edges), (len(x), len(x)))
+    sparse.save_npz(tmp_path / "graph.npz", adjacency)
+    server.run("graph", "load", name, tmp_path / "graph.npz", "--features", tmp_path / "x.npy")
+    server.run("model", "load", name, tilegraph.export(model, tmp_path / "model", example=data))
+    server.run("infer", name, name, "-o", tmp_path / "out.npy")
+    server.run("graph", "drop", name)
+    assert error(np.load(tmp_path / "out.npy"), in_float64(model, plain, data)) <= 1e-5
+
+
+@pytest.mark.parametrize(
+    "example", ["node_classification", "link_recommendation", "graph_classification"]
+)
+def test_examples_learn_and_serve(server, example, monkeypatch, capsys, pytestconfig):
+    monkeypatch.setenv("TILEGRAPH_SERVER", server.address)
+    runpy.run_path(pytestconfig.rootpath / "examples" / f"{example}.py", run_name="__main__")
+    assert float(re.search(r"accuracy.*: (\S+)", capsys.readouterr().out)[1]) > 0.85

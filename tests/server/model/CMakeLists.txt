@@ -1,0 +1,1 @@
+tilegraph_test(server_model_test server_model server_test_support formats_arrays)
