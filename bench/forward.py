@@ -1,0 +1,199 @@
+"""Times whole-graph forward in the real server, beside PyG on the same device.
+
+    python bench/forward.py --device cuda:0 --csv forward.csv          # the synthetic graphs
+    python bench/forward.py --device cpu ../shared/data/graphs/tolokers.npz
+
+Models are PyG's ready-made ones, with two layers of width 128 in float32; GAT has four heads. Our
+time is the compute time in the server's reply, with the features resident, the output left there
+and the cache bypassed. PyG runs on an edge_index and on a CSR adjacency (GCN with its normalisation
+cached), and its faster form counts.
+"""
+
+import argparse
+import contextlib
+import csv
+import math
+import re
+import statistics
+import subprocess
+import tempfile
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import scipy.sparse
+import standins
+import torch
+import torch_geometric.nn as pyg
+from torch import Tensor
+from torch_geometric.data import Data
+
+import tilegraph
+
+HIDDEN = 128
+# Features and classes, as in the benchmarks that the graphs stand in for.
+WIDTHS = {
+    "arxiv-like": (128, 40),
+    "amazon-like": (96, 22),
+    "reddit-like": (602, 41),
+    "proteins-like": (8, 112),
+    "products-like": (100, 47),
+}
+MODELS: dict[str, tuple[Any, dict[str, Any]]] = {
+    "GCN": (pyg.GCN, {"cached": True}),
+    "SAGE": (pyg.GraphSAGE, {}),
+    "GIN": (pyg.GIN, {}),
+    "GAT": (pyg.GAT, {"heads": 4}),
+}
+
+
+def make_model(name: str, features: int, classes: int) -> torch.nn.Module:
+    torch.manual_seed(0)
+    kind, options = MODELS[name]
+    return kind(features, HIDDEN, 2, classes, **options).eval()
+
+
+def read_graph(graph: str, device: torch.device) -> Any:
+    """A binary SciPy CSR matrix whose rows are targets."""
+    if graph not in standins.RECIPES:
+        return (scipy.sparse.load_npz(graph) != 0).astype("float32").tocsr()
+    offsets, columns = (part.cpu() for part in standins.build(standins.RECIPES[graph], str(device)))
+    nodes = len(offsets) - 1
+    arrays = torch.ones(len(columns)).numpy(), columns.numpy(), offsets.numpy()
+    return scipy.sparse.csr_array(arrays, (nodes, nodes))
+
+
+@contextlib.contextmanager
+def serving(program: Path, device: torch.device) -> Iterator[tilegraph.Client]:
+    options = ["--in-memory", "--listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0"]
+    command = [str(program), f"--device={device}", *options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            ready = server.stdout and re.search(r"grpc=(\S+)", server.stdout.readline())
+            if not ready:
+                raise SystemExit("the server did not start")
+            yield tilegraph.Client(ready[1])
+        finally:
+            server.terminate()
+
+
+def median_ms(run: Callable[[], float], repeats: int) -> float:
+    return statistics.median([run() for _ in range(2 + repeats)][2:])
+
+
+def time_server(client: tilegraph.Client, model: torch.nn.Module, repeats: int) -> float:
+    example = Data(x=torch.randn(50, model.in_channels), edge_index=torch.randint(50, (2, 200)))
+    with tempfile.TemporaryDirectory() as folder:
+        client.load_model("model", tilegraph.export(model, folder, example=example), graph="graph")
+
+    def run() -> float:
+        output = client.infer("model", keep=True, bypass_cache=True)
+        trace = tilegraph.last_trace()
+        client.release(output)
+        assert trace is not None
+        return trace.compute_ms
+
+    return median_ms(run, repeats)
+
+
+def time_pyg(model: torch.nn.Module, x: Tensor, edges: Tensor, repeats: int) -> tuple[float, Any]:
+    """The time and the output; infinity and None if it runs out of memory."""
+
+    def run() -> float:
+        start = time.perf_counter()
+        model(x, edges)
+        if x.is_cuda:
+            torch.cuda.synchronize(x.device)
+        return 1000 * (time.perf_counter() - start)
+
+    try:
+        return median_ms(run, repeats), model(x, edges).cpu()
+    except torch.OutOfMemoryError:
+        return math.inf, None
+
+
+def free_gigabytes(device: torch.device) -> float:
+    if device.type != "cuda":
+        return math.nan
+    torch.cuda.empty_cache()
+    return float(torch.cuda.mem_get_info(device)[0] / 1e9)
+
+
+def measure(graph: str, arguments: argparse.Namespace) -> Iterator[dict[str, Any]]:
+    device, repeats = arguments.device, arguments.repeats
+    matrix = read_graph(graph, device)
+    widths = WIDTHS.get(graph, WIDTHS["arxiv-like"])
+    x = torch.randn(matrix.shape[0], widths[0])
+
+    served = {}
+    before = free_gigabytes(device)
+    with serving(arguments.server, device) as client:
+        client.load_graph("graph", matrix, features=x, rows="targets")
+        for name in arguments.models:
+            ms = time_server(client, make_model(name, *widths), repeats)
+            # The server's allocator keeps what it has taken, so this is its peak so far.
+            gigabytes = before - free_gigabytes(device)
+            served[name] = ms, gigabytes, torch.tensor(client.infer("model", bypass_cache=True))
+
+    x = x.to(device)
+    parts = (torch.as_tensor(part, device=device) for part in (matrix.indptr, matrix.indices))
+    offsets, columns = (part.long() for part in parts)
+    edge_index = torch.stack([columns, torch.repeat_interleave(offsets.diff())])
+    adjacency = torch.sparse_csr_tensor(offsets, columns, x.new_ones(len(columns)), matrix.shape)
+    for name, (ms, gigabytes, output) in served.items():
+        (edge_index_ms, first), (csr_ms, second) = (
+            time_pyg(make_model(name, *widths).to(device), x, edges, repeats)
+            for edges in (edge_index, adjacency)
+        )
+        expected = second if first is None else first
+        error = math.nan if expected is None else (output - expected).norm() / expected.norm()
+        yield {
+            "graph": Path(graph).stem,
+            "model": name,
+            "time_ms": round(ms, 3),
+            "edge_index_ms": round(edge_index_ms, 3),
+            "torch_csr_ms": round(csr_ms, 3),
+            "speedup": round(min(edge_index_ms, csr_ms) / ms, 2),
+            "rel_error": f"{float(error):.1e}",
+            "server_gb": round(gigabytes, 1),
+        }
+
+
+def main() -> None:
+    formatter = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=formatter)
+    parser.add_argument("graphs", nargs="*", default=WIDTHS, help="stand-ins' names, or .npz files")
+    parser.add_argument("--device", type=torch.device, default="cuda:0")
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
+    parser.add_argument("--repeats", type=int, default=7)
+    parser.add_argument("--server", type=Path, default="build/bin/tilegraph-server")
+    parser.add_argument("--csv", type=Path, help="also write the table here")
+    arguments = parser.parse_args()
+    warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
+    torch.set_grad_enabled(False)
+
+    rows: list[dict[str, Any]] = []
+    for graph in arguments.graphs:
+        for row in measure(graph, arguments):
+            for line in [[*row.values()]] if rows else [[*row], [*row.values()]]:
+                print("".join(f"{cell:<17}" for cell in line).rstrip(), flush=True)
+            rows.append(row)
+    for name in arguments.models:
+        gains = [
+            row["speedup"] for row in rows if row["model"] == name and row["speedup"] < math.inf
+        ]
+        if gains:
+            print(
+                f"{name}: {statistics.geometric_mean(gains):.2f}x, over {len(gains)} that PyG ran"
+            )
+    if arguments.csv:
+        with arguments.csv.open("w", newline="") as file:
+            writer = csv.DictWriter(file, rows[0])
+            writer.writeheader()
+            writer.writerows(rows)
+
+
+if __name__ == "__main__":
+    main()
