@@ -1,3 +1,7 @@
-add_present(arrays)
+add_subdirectory(arrays)
+add_subdirectory(tables)
 
-tilegraph_library(formats PUBLIC formats_arrays)
+tilegraph_library(formats PUBLIC formats_arrays formats_tables PRIVATE absl::flat_hash_map)
+if(TARGET formats_parquet)
+  add_dependencies(formats formats_parquet)
+endif()

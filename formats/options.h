@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "formats/tables/options.h"
+
 // How to read a file where it does not say so itself. Error messages name these options by the
 // flags in the comments. A column is given by its name in the header or by its number, from 1.
 
@@ -13,16 +15,16 @@ namespace tilegraph::formats {
 // The value of a column option which says that there is no such column.
 inline constexpr char kNoColumn[] = "none";
 
-struct EdgeOptions {
-  std::optional<bool> header;  // --header, --no-header
-  std::string source_column;   // --source-column
-  std::string target_column;   // --target-column
-  std::string weight_column;   // --weight-column, or kNoColumn
-  bool undirected = false;     // --undirected: add the reverse edges that are missing
+// Its header is set by --header and --no-header.
+struct EdgeOptions : TableOptions {
+  std::string source_column;  // --source-column
+  std::string target_column;  // --target-column
+  std::string weight_column;  // --weight-column, or kNoColumn
+  bool undirected = false;    // --undirected: add the reverse edges that are missing
 };
 
-// For features and targets.
-struct NodeTableOptions {
+// For features and targets. Its header is set by --table-header and --no-table-header.
+struct NodeTableOptions : TableOptions {
   std::string id_column;  // --id-column, or kNoColumn
   // --columns: names, numbers and ranges such as 2-17; in .npz and safetensors, the array's name.
   std::vector<std::string> columns;

@@ -7,6 +7,7 @@
 #include <zlib.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
@@ -14,6 +15,7 @@
 #include <fstream>
 
 #include "absl/cleanup/cleanup.h"
+#include "formats/arrays/parallel.h"
 #include "formats/arrays/within.h"
 
 namespace tilegraph::formats {
@@ -21,6 +23,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr int64_t kBlockBytes = 8 << 20;
 constexpr size_t kMaxZlibStep = 1 << 30;  // zlib counts in 32 bits
 
 bool IsGzip(std::string_view bytes) { return bytes.starts_with("\x1f\x8b"); }
@@ -39,6 +42,24 @@ absl::StatusOr<Bytes> Collect(size_t expected_size,
     if (added == 0) return buffer.Slice(0, size);
     size += added;
   }
+}
+
+// Not mmap, which would turn a file that is cut short meanwhile into a crash.
+absl::StatusOr<Bytes> ReadInBlocks(int descriptor, int64_t size) {
+  char* data = nullptr;
+  Bytes contents = Bytes::Allocate(size, data);
+  std::atomic<int> error = 0;
+  ParallelFor((size + kBlockBytes - 1) / kBlockBytes, [&](int64_t block) {
+    const int64_t end = std::min(size, (block + 1) * kBlockBytes);
+    for (int64_t at = block * kBlockBytes; at < end && error == 0;) {
+      const ssize_t count = pread(descriptor, data + at, end - at, at);
+      if (count > 0) at += count;
+      if (count == 0) error = ENODATA;
+      if (count < 0 && errno != EINTR) error = errno;
+    }
+  });
+  if (error != 0) return absl::ErrnoToStatus(error, "cannot read");
+  return contents;
 }
 
 absl::StatusOr<Bytes> Gunzip(std::string_view input) {
@@ -83,12 +104,14 @@ absl::StatusOr<Bytes> ReadFile(const std::string& path) {
   struct stat info{};
   if (fstat(fileno(file), &info) != 0) return absl::ErrnoToStatus(errno, path);
 
-  const auto read = [&](std::span<char> room) -> absl::StatusOr<size_t> {
+  const auto read_stream = [&](std::span<char> room) -> absl::StatusOr<size_t> {
     const size_t count = std::fread(room.data(), 1, room.size(), file);
     if (std::ferror(file)) return absl::ErrnoToStatus(errno, path);
     return count;
   };
-  TG_ASSIGN_OR_RETURN(Bytes contents, Collect(info.st_size, read));
+  TG_ASSIGN_OR_RETURN(Bytes contents, info.st_size > kBlockBytes && S_ISREG(info.st_mode)
+                                          ? Within(path, ReadInBlocks(fileno(file), info.st_size))
+                                          : Collect(info.st_size, read_stream));
   return IsGzip(contents.view()) ? Within(path, Gunzip(contents.view())) : contents;
 }
 

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+
+namespace tilegraph::formats {
+
+// Runs task(0) to task(count - 1) on all cores, starting them in order.
+void ParallelFor(int64_t count, absl::FunctionRef<void(int64_t)> task);
+
+// With small pages, the faults on fresh memory cost more than reading a file into it.
+void PreferHugePages(void* memory, size_t size);
+
+// `size` zeros, with room for `capacity` elements.
+template <typename T>
+std::vector<T> LargeVector(size_t size, size_t capacity = 0) {
+  std::vector<T> elements;
+  elements.reserve(std::max(size, capacity));
+  PreferHugePages(elements.data(), elements.capacity() * sizeof(T));
+  elements.resize(size);
+  return elements;
+}
+
+}  // namespace tilegraph::formats

@@ -1,0 +1,189 @@
+#include "formats/graph.h"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "absl/strings/match.h"
+#include "formats/arrays/file.h"
+#include "formats/arrays/within.h"
+#include "formats/csv_writer.h"
+#include "formats/graph_archive.h"
+#include "formats/graph_from_edges.h"
+#include "formats/matrix_market.h"
+#include "formats/repeats.h"
+#include "formats/tables/text.h"
+
+namespace tilegraph::formats {
+namespace {
+
+std::vector<int64_t> Consecutive(int64_t first, int32_t count) {
+  std::vector<int64_t> ids(count);
+  std::iota(ids.begin(), ids.end(), first);
+  return ids;
+}
+
+absl::StatusOr<Graph> ApplyMatrixOptions(Graph graph, std::string_view format,
+                                         const GraphOptions& options) {
+  const EdgeOptions& edges = options.edges;
+  if (!edges.source_column.empty() || !edges.target_column.empty() || options.num_nodes ||
+      (!edges.weight_column.empty() && edges.weight_column != kNoColumn)) {
+    return Invalid("this is a matrix; --num-nodes and the choice of columns are for edge lists");
+  }
+  Matrix& matrix = graph.matrix;
+  if (edges.weight_column == kNoColumn) matrix.values.reset();
+  graph.bipartite = graph.bipartite || options.bipartite;
+  graph.oriented = graph.oriented || options.rows != Rows::kUnstated;
+  if (options.rows == Rows::kSources) {
+    matrix = Transpose(std::move(matrix));
+    if (graph.bipartite && graph.features) return Invalid("--rows would misplace its features");
+    if (graph.bipartite) std::swap(graph.names, graph.item_names);
+  }
+  if (const int64_t first = options.first_id.value_or(0); first != 0) {
+    graph.names = Consecutive(first, matrix.rows);
+    if (graph.bipartite) graph.item_names = Consecutive(first, matrix.cols);
+  }
+  graph.understood = {
+      absl::StrCat("format: ", format),
+      absl::StrCat("matrix: ", matrix.rows, " × ", matrix.cols, " with ", matrix.entries(),
+                   " entries, ", options.rows == Rows::kSources ? "transposed" : "as written"),
+      absl::StrCat("weights: ", matrix.values ? NameOf(matrix.values->dtype) : "none")};
+  return graph;
+}
+
+absl::StatusOr<Graph> FromArrays(const Bytes& file, const GraphOptions& options,
+                                 const std::optional<NodeTable>& features) {
+  TG_ASSIGN_OR_RETURN(const ArrayFile arrays, ArrayFile::Open(file));
+  if (const NpzReader* archive = arrays.scipy()) {
+    TG_ASSIGN_OR_RETURN(Graph graph, ParseGraphArchive(*archive));
+    if (features) graph.features.reset();
+    return ApplyMatrixOptions(std::move(graph), "SciPy .npz", options);
+  }
+  TG_ASSIGN_OR_RETURN(const Array array, arrays.GetAny({"edge_index"}));
+  const std::vector<int64_t>& shape = array.shape;
+  const bool square = shape.size() == 2 && shape[0] == shape[1];
+  const bool wide =
+      shape.size() == 2 && std::min(shape[0], shape[1]) > 3;  // not edges with weights
+  if (wide ||
+      (square && (shape[0] != 2 || !IsInteger(array.dtype) || array.dtype == DType::kBool))) {
+    TG_ASSIGN_OR_RETURN(Matrix matrix, FromDense(array));
+    return ApplyMatrixOptions({std::move(matrix)}, "dense matrix", options);
+  }
+  TG_ASSIGN_OR_RETURN(EdgeColumns edges,
+                      ReadEdgeIndex(array, arrays, options.edges, options.bipartite));
+  return GraphFromEdges(std::move(edges), options, features);
+}
+
+absl::StatusOr<Graph> FromAnyFormat(Bytes file, bool named_mtx, const GraphOptions& options,
+                                    const std::optional<NodeTable>& features) {
+  if (ArrayFile::Recognizes(file.view())) return FromArrays(file, options, features);
+  const absl::StatusOr<Bytes> text = DecodeText(file);  // Parquet is not, and goes on below
+  if (text.ok() && (named_mtx || HasMatrixMarketBanner(text->view()))) {
+    TG_ASSIGN_OR_RETURN(Matrix matrix, ParseMatrixMarket(text->view()));
+    return ApplyMatrixOptions({std::move(matrix)}, "Matrix Market", options);
+  }
+  TG_ASSIGN_OR_RETURN(EdgeColumns edges,
+                      ReadEdgeTable(text.value_or(std::move(file)), options.edges,
+                                    options.bipartite, EdgeUse::kGraph));
+  return GraphFromEdges(std::move(edges), options, features);
+}
+
+absl::Status MakeUndirected(Graph& graph) {
+  Matrix& matrix = graph.matrix;
+  if (matrix.rows != matrix.cols) {
+    return Invalid("--undirected needs a square matrix, not ", matrix.rows, " × ", matrix.cols);
+  }
+  const int64_t before = matrix.entries();
+  TG_RETURN_IF_ERROR(AddMissingReverses(matrix));
+  graph.understood.push_back(absl::StrCat("direction: undirected; ", matrix.entries() - before,
+                                          " missing reverse edges added"));
+  return absl::OkStatus();
+}
+
+// The users' ids and then the items', for a table that has a row for each.
+absl::StatusOr<NodeIds> UsersAndItems(const Graph& graph) {
+  std::vector<std::string> ids;
+  for (const auto& [names, count] : {std::pair(&graph.names, graph.matrix.rows),
+                                     std::pair(&graph.item_names, graph.matrix.cols)}) {
+    for (int32_t i = 0; i < count; ++i)
+      ids.push_back(*names ? IdText(**names, i) : absl::StrCat(i));
+  }
+  if (std::set<std::string_view>(ids.begin(), ids.end()).size() < ids.size()) {
+    return Invalid(
+        "users and items share ids, so rows cannot be joined by id; list the users and "
+        "then the items, and pass --id-column none");
+  }
+  return ids;
+}
+
+absl::StatusOr<Array> FeaturesFor(const Graph& graph, const NodeTable& table) {
+  const Matrix& matrix = graph.matrix;
+  if (!graph.bipartite) return InNodeOrder(table, matrix.rows, graph.names);
+  const int64_t nodes = int64_t{matrix.rows} + matrix.cols;
+  if (table.ids) {
+    TG_ASSIGN_OR_RETURN(const NodeIds ids, UsersAndItems(graph));
+    return InNodeOrder(table, nodes, ids);
+  }
+  if (table.values.shape[0] == nodes) return table.values;
+  return Invalid("there are ", table.values.shape[0], " rows for ", matrix.rows, " users and ",
+                 matrix.cols,
+                 " items; --first-id and --num-nodes say how an edge list counts them");
+}
+
+absl::Status WriteEdges(std::ostream& out, const Graph& graph) {
+  const Matrix matrix = ToCoordinates(graph.matrix);
+  Array weights;
+  if (matrix.values) {
+    TG_ASSIGN_OR_RETURN(weights, Convert<double>(*matrix.values));
+  }
+  out << (graph.bipartite ? "user,item" : "source,target") << (matrix.values ? ",weight\n" : "\n");
+  const std::vector<int32_t>& firsts = graph.bipartite ? matrix.row_indices : matrix.columns;
+  const std::vector<int32_t>& seconds = graph.bipartite ? matrix.columns : matrix.row_indices;
+  for (int64_t i = 0; i < matrix.entries(); ++i) {
+    std::string line =
+        absl::StrCat(CsvId(graph.names, firsts[i]), ",",
+                     CsvId(graph.bipartite ? graph.item_names : graph.names, seconds[i]));
+    if (matrix.values) AppendNumber(line += ',', weights.elements<double>()[i]);
+    out << (line += '\n');
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Graph> ReadGraph(const std::string& path, const GraphOptions& options) {
+  if (options.first_id > INT64_MAX - kMaxExtent) return Invalid("--first-id is too large");
+  TG_ASSIGN_OR_RETURN(Bytes file, ReadFile(path));
+  std::optional<NodeTable> features;
+  if (!options.features_path.empty()) {
+    TG_ASSIGN_OR_RETURN(features, ReadFeatures(options.features_path, options.features));
+  }
+  const bool named_mtx =
+      absl::EndsWithIgnoreCase(path, ".mtx") || absl::EndsWithIgnoreCase(path, ".mtx.gz");
+  TG_ASSIGN_OR_RETURN(Graph graph,
+                      Within(path, FromAnyFormat(std::move(file), named_mtx, options, features)));
+  if (options.edges.undirected && !graph.bipartite) {
+    TG_RETURN_IF_ERROR(Within(path, MakeUndirected(graph)));
+  }
+  if (features) {
+    if (!graph.features) {
+      TG_ASSIGN_OR_RETURN(graph.features,
+                          Within(options.features_path, FeaturesFor(graph, *features)));
+    }
+    graph.understood.push_back(features->understood[0]);
+  }
+  return graph;
+}
+
+absl::Status WriteGraph(const std::string& path, const Graph& graph) {
+  if (absl::EndsWithIgnoreCase(path, ".npz")) return WriteGraphArchive(path, graph);
+  if (absl::EndsWithIgnoreCase(path, ".mtx")) {
+    return WriteFile(path, [&](std::ostream& out) { return WriteMatrixMarket(out, graph.matrix); });
+  }
+  if (absl::EndsWithIgnoreCase(path, ".csv")) {
+    return WriteFile(path, [&](std::ostream& out) { return WriteEdges(out, graph); });
+  }
+  return Invalid(path, ": a graph is saved as .npz, .mtx or .csv");
+}
+
+}  // namespace tilegraph::formats
