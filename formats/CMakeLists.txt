@@ -2,6 +2,6 @@ add_subdirectory(arrays)
 add_subdirectory(tables)
 
 tilegraph_library(formats PUBLIC formats_arrays formats_tables PRIVATE absl::flat_hash_map)
-if(TARGET formats_parquet)
-  add_dependencies(formats formats_parquet)
+if(TARGET tilegraph-parquet)
+  add_dependencies(formats tilegraph-parquet)
 endif()

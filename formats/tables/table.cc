@@ -12,7 +12,7 @@ namespace tilegraph::formats {
 namespace {
 
 absl::StatusOr<std::unique_ptr<Table>> OpenParquet(const Bytes& file) {
-  void* module = dlopen("$ORIGIN/../lib/tilegraph/parquet.so", RTLD_LAZY);
+  void* module = dlopen("$ORIGIN/../lib/libtilegraph-parquet.so", RTLD_LAZY);
   void* entry = module ? dlsym(module, "TilegraphOpenParquet") : nullptr;
   if (entry == nullptr) {
     return absl::UnimplementedError(absl::StrCat(
