@@ -9,6 +9,9 @@ dependencies:
   - numpy=2
   - scipy=1
   - safetensors
+  - pandas=3
+  - pyarrow-core=24
+  - libparquet=24
   - grpcio=1.78
   - grpcio-tools=1.78
   - protobuf=6
