@@ -1,6 +1,4 @@
-#include <ATen/ops/_addmm_activation.h>
 #include <ATen/ops/addcmul.h>
-#include <ATen/ops/addmm.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/elu.h>
 #include <ATen/ops/gelu.h>
@@ -18,13 +16,14 @@
 #include <cmath>
 
 #include "server/model/call.h"
+#include "server/model/linear.h"
 
 namespace tilegraph::model {
 namespace {
 
 using at::Tensor;
 
-// relu(x·weightᵀ + addend + bias)
+// Its inputs are x and, optionally, an addend.
 Operation Linear(StepReader& step) {
   const WeightId weight = step.Weight("weight", {StepReader::kAny, step.Input()});
   const int64_t width = step.SizeOf(weight, 0);
@@ -32,18 +31,12 @@ Operation Linear(StepReader& step) {
   const bool relu = step.Flag("relu");
   if (step.HasInput()) step.Require(step.Input() == width, "the addend is not ", width, " wide");
   return {width, [=](Call& call) {
-            const Tensor &x = call.inputs[0], w = call.Weight(weight).t();
-            Tensor y;
+            LinearTerms terms{.bias = call.Weight(bias), .relu = relu};
             if (call.inputs.size() == 2) {
-              const Tensor& addend = call.inputs[1];
-              y = call.MayOverwrite(1) ? addend.addmm_(x, w) : at::addmm(addend, x, w);
-              if (bias) y.add_(call.Weight(bias));
-            } else if (bias && relu) {
-              return at::_addmm_activation(call.Weight(bias), x, w);
-            } else {
-              y = bias ? at::addmm(call.Weight(bias), x, w) : x.mm(w);
+              terms.may_overwrite_addend = call.MayOverwrite(1);
+              terms.addend = call.inputs[1];
             }
-            return relu ? y.relu_() : y;
+            return ApplyLinear(call.inputs[0], call.Weight(weight), terms);
           }};
 }
 

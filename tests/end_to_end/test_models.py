@@ -10,7 +10,16 @@ import torch
 import torch.nn.functional as F
 import torch_geometric.nn as pyg
 from scipy import sparse
-from tests.models.layers import HUB, ISOLATED, LAYERS, NODES, awkward_graph, small_graphs, trained
+from tests.models.layers import (
+    HUB,
+    ISOLATED,
+    LAYERS,
+    NODES,
+    WIDTH,
+    awkward_graph,
+    small_graphs,
+    trained,
+)
 from tests.models.modules import GRAPH_MODELS, NODE_MODELS, plain, weighted
 from torch_geometric.data import Data
 
@@ -99,6 +108,17 @@ def test_precisions_and_repeatability(client, serve, name, precision, bound):
     if (name, precision) == ("GIN", "bfloat16") and bound < found < 2 * bound:
         pytest.xfail(f"{found:.1e}: seven steps that each round to 8 bits exceed one step's bound")
     assert found <= bound
+
+
+def test_products_large_enough_for_the_fast_path(client, serve):
+    def make():
+        return pyg.GraphSAGE(WIDTH, 128, 2, aggr="max", project=True)
+
+    graph = awkward_graph(nodes=2100)
+    client.load_graph("larger", graph)
+    expected = in_float64(serve(trained(make)), plain, graph)
+    assert error(client.infer("under-test", "larger"), expected) <= 1e-5
+    client.drop_graph("larger")
 
 
 def test_features_of_the_request(client, serve):
