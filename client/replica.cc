@@ -51,10 +51,10 @@ std::shared_ptr<grpc::ChannelCredentials> Credentials(const std::optional<Tls>& 
 
 bool IsIdempotent(const Message& request) { return MethodOf(request).idempotent; }
 
-Replica::Replica(std::string address, std::string authority, const Options& options)
+Replica::Replica(std::string address, const std::string& authority, const Options& options)
     : address_(std::move(address)),
       authority_(options.tls && !options.tls->server_name.empty() ? options.tls->server_name
-                                                                  : std::move(authority)),
+                                                                  : authority),
       authorization_(options.token.empty() ? "" : "Bearer " + options.token),
       credentials_(Credentials(options.tls)),
       first_(Dial(/*watch_health=*/false)) {}

@@ -30,7 +30,7 @@ class Replica {
   enum class State { kConnected, kConnecting, kUnreachable };
 
   // `address` is numeric. `authority` is the HOST:PORT that it was found under.
-  Replica(std::string address, std::string authority, const Options& options);
+  Replica(std::string address, const std::string& authority, const Options& options);
 
   const std::string& address() const { return address_; }
 

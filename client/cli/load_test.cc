@@ -72,6 +72,7 @@ class Workload {
       return std::visit(
           [&]<typename Ids>(const Ids& all) -> formats::NodeIds {
             Ids drawn;
+            drawn.reserve(count);
             for (const int64_t row : rows) drawn.push_back(all[row]);
             return drawn;
           },

@@ -1,151 +1,19 @@
-// Every command, option and line of help.
+// Every command, with its options and its help.
 
 #include <CLI/CLI.hpp>
 #include <iostream>
-#include <ranges>
 #include <string>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "client/cli/commands.h"
 #include "client/cli/text.h"
+#include "client/cli/usage.h"
 
 namespace tilegraph::cli {
 namespace {
 
 constexpr int kWrongUsage = 2;
-
-const CLI::Validator kPositive = CLI::PositiveNumber.description("");
-const CLI::Validator kNotNegative = CLI::NonNegativeNumber.description("");
-const CLI::Validator kNotEmpty(
-    [](const std::string& text) { return text.empty() ? "the value is empty" : ""; }, "");
-
-// One command under construction.
-class Usage {
- public:
-  Usage(CLI::App& parent, Arguments& arguments, Command* command, const std::string& name,
-        const std::string& summary, const std::vector<std::string>& examples)
-      : app_(*parent.add_subcommand(name, summary)), a_(arguments) {
-    std::string footer = "Examples:";
-    for (const std::string& example : examples) absl::StrAppend(&footer, "\n  tilegraph ", example);
-    app_.footer(footer)->callback([&arguments, command] { arguments.command = command; });
-    Flag("--json", a_.json, "Print JSON");
-  }
-
-  // The unset variable in `--nodes "$NODES"` must not stand for every node.
-  CLI::Option* Text(const std::string& flag, std::string& value, const std::string& type,
-                    const std::string& help) {
-    return app_.add_option(flag, value, help)->type_name(type)->check(kNotEmpty);
-  }
-  Usage& Positional(const std::string& name, std::string& value, const std::string& help) {
-    Text(name, value, "", help)->required();
-    return *this;
-  }
-  CLI::Option* Flag(const std::string& flag, bool& value, const std::string& help) {
-    return app_.add_flag(flag, value, help);
-  }
-  template <typename T>
-  CLI::Option* Number(const std::string& flag, T& value, const CLI::Validator& range,
-                      const std::string& help) {
-    return app_.add_option(flag, value, help)->type_name("N")->check(range);
-  }
-  CLI::Option* Choice(const std::string& flag, std::string& value,
-                      const std::vector<std::string>& choices, const std::string& help) {
-    return app_.add_option(flag, value, help)->type_name("")->check(CLI::IsMember(choices));
-  }
-
-  Usage& Graph() { return Positional("GRAPH", a_.graph, "A resident graph"); }
-  Usage& Model() { return Positional("MODEL", a_.model, "A resident model"); }
-
-  Usage& Output() {
-    Text("-o,--output", a_.output, "FILE", "Write .npy, or .csv with node ids; - prints the CSV");
-    return *this;
-  }
-  Usage& OutputOrKeep() {
-    Output();
-    Flag("--keep", a_.keep, "Leave the result on the server, and print its @NAME")->excludes("-o");
-    return *this;
-  }
-
-  Usage& EdgeColumns() {
-    formats::EdgeOptions& edges = a_.reading.edges;
-    Flag("--undirected", edges.undirected, "Add the reverse edges that are missing");
-    const std::string group = "Edge lists (a column is a name, or a number from 1)";
-    Text("--source-column", edges.source_column, "COLUMN", "The sources")->group(group);
-    Text("--target-column", edges.target_column, "COLUMN", "The targets")->group(group);
-    Text("--weight-column", edges.weight_column, "COLUMN", "The weights, or none")->group(group);
-    app_.add_flag("--header,!--no-header", edges.header, "Whether the first line names the columns")
-        ->group(group);
-    return *this;
-  }
-
-  Usage& TableColumns() {
-    formats::NodeTableOptions& table = a_.reading.features;
-    const std::string group = "Features and targets";
-    Text("--id-column", table.id_column, "COLUMN", "The node ids, or none")->group(group);
-    app_.add_option("--columns", table.columns, "Names, numbers and ranges (2-17) to read")
-        ->type_name("LIST")
-        ->delimiter(',')
-        ->allow_extra_args(false)
-        ->group(group);
-    return *this;
-  }
-
-  Usage& GraphFile() {
-    formats::GraphOptions& reading = a_.reading;
-    Text("--features", reading.features_path, "FILE", "Node features, one row per node");
-    Flag("--bipartite", reading.bipartite, "Users and items, numbered separately");
-    app_.add_option_function<std::string>(
-            "--rows",
-            [&reading](const std::string& rows) {
-              reading.rows = rows == "sources" ? formats::Rows::kSources : formats::Rows::kTargets;
-            },
-            "Which end of an edge a matrix's rows are")
-        ->type_name("")
-        ->check(CLI::IsMember({"sources", "targets"}));
-    app_.add_option("--first-id", reading.first_id, "The id of the node in row 0")->type_name("N");
-    Number("--num-nodes", reading.num_nodes, kNotNegative, "Ids are row numbers below N");
-    return EdgeColumns().TableColumns();
-  }
-
-  Usage& Nodes(bool required = false) {
-    CLI::App& group = *app_.add_option_group("Nodes")->fallthrough(false);
-    group.require_option(required ? 1 : 0, 1)->footer("");
-    group.add_option("--nodes", a_.nodes.list, "Node ids, with commas between")
-        ->type_name("LIST")
-        ->check(kNotEmpty)
-        ->join(',');
-    group.add_option("--nodes-file", a_.nodes.file, "One id a line, or .npy of ids or a mask")
-        ->type_name("FILE")
-        ->check(kNotEmpty);
-    return *this;
-  }
-
-  Usage& Forward() {
-    ForwardArguments& forward = a_.forward;
-    Model().Graph();
-    Text("--features", forward.features, "FILE", "Features in place of the graph's own, or @NAME");
-    Choice("--precision", forward.precision, {"float32", "float16", "bfloat16"},
-           "The type to compute in");
-    Flag("--no-cache", forward.no_cache, "Compute afresh");
-    Choice("--route", forward.route, {"auto", "whole-graph", "neighborhood"},
-           "How to compute what is not cached");
-    Text("--extra-nodes", forward.extra_nodes, "FILE", "What if: new nodes, with their features");
-    Text("--extra-edges", forward.extra_edges, "FILE", "What if: new edges");
-    return EdgeColumns().TableColumns();
-  }
-
-  // The options that `add` adds are refused without `needed`, rather than ignored.
-  void OptionsNeed(CLI::Option* needed, const std::function<void()>& add) {
-    const size_t before = app_.get_options().size();
-    add();
-    for (CLI::Option* option : app_.get_options() | std::views::drop(before)) option->needs(needed);
-  }
-
- private:
-  CLI::App& app_;
-  Arguments& a_;
-};
 
 CLI::App& Group(CLI::App& app, const std::string& name, const std::string& summary) {
   return *app.add_subcommand(name, summary)->require_subcommand(1)->footer("");
@@ -209,7 +77,7 @@ void AddGraphCommands(CLI::App& app, Arguments& a) {
   Usage update(graph, a, GraphUpdate, "update", "Apply one batch of changes, all or none",
                {"graph update cora --add-edges new.csv --remove-edges old.csv --undirected",
                 "graph update payments --add-nodes accounts.csv --add-edges transfers.csv"});
-  update.Graph().EdgeColumns().TableColumns();
+  update.Graph().Reading();
   update.Text("--add-edges", a.update.add_edges, "FILE", "An edge list");
   update.Text("--remove-edges", a.update.remove_edges, "FILE", "An edge list");
   update.Text("--set-features", a.update.set_features, "FILE", "Ids with their new features");
@@ -307,10 +175,10 @@ void AddAlgebraCommands(CLI::App& app, Arguments& a) {
 void AddPublishCommands(CLI::App& app, Arguments& a) {
   CLI::App& publish = Group(app, "publish", "Add a version to the folder that replicas serve");
   Usage graph(publish, a, PublishGraph, "graph", "Publish a graph",
-              {"publish graph /mnt/repository cora edges.csv --features features.npy",
-               "--server writer:8001 publish graph /mnt/repository cora --keep 3"});
+              {"publish graph repository cora edges.csv --features features.npy",
+               "publish graph repository cora --keep 3"});
   Usage model(publish, a, PublishModel, "model", "Publish a model",
-              {"publish model /mnt/repository gcn my-model --graph cora"});
+              {"publish model repository gcn my-model --graph cora"});
   for (Usage* usage : {&graph, &model}) {
     usage->Positional("REPOSITORY", a.repository, "The servers' --repository");
     usage->Number("--keep", a.keep_versions, kPositive, "Then delete all but the last N versions");
@@ -340,7 +208,7 @@ void AddLoadTest(CLI::App& app, Arguments& a) {
   usage.Number("--nodes-per-query", test.nodes_per_query, kPositive, "(1)");
   usage.Flag("--no-cache", a.forward.no_cache, "Compute every answer afresh");
   usage.Number("--width", test.width, kPositive, "Of an SpMM's X (32)");
-  usage.Number("--updates", test.update_share, CLI::Range(0.0, 1.0).description(""),
+  usage.Number("--updates", test.update_share, kShare,
                "The share of calls that add edges. The test then runs on a copy of the graph");
   usage.Number("--edges-per-update", test.edges_per_update, kPositive, "(10)");
   usage.Number("--seed", test.seed, kNotNegative, "Of the random choices (0)");

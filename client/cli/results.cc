@@ -41,6 +41,7 @@ std::optional<NodeIds> RowIds(const client::Result& result) {
   const auto& [users, items] = result.nodes;
   if (!users || !items) return users ? users : items;
   std::vector<std::string> ids;
+  ids.reserve(formats::CountOf(*users) + formats::CountOf(*items));
   for (int64_t i = 0; i < formats::CountOf(*users); ++i) {
     ids.push_back("user " + formats::IdText(*users, i));
   }
@@ -48,10 +49,6 @@ std::optional<NodeIds> RowIds(const client::Result& result) {
     ids.push_back("item " + formats::IdText(*items, i));
   }
   return ids;
-}
-
-std::string IdField(const NodeIds& ids, int64_t index) {
-  return formats::CsvField(formats::IdText(ids, index));
 }
 
 Json IdsJson(const NodeIds& ids) {
@@ -210,10 +207,11 @@ absl::Status EmitPairs(const Arguments& arguments, const std::optional<client::E
   Json json = Json::object();
   if (WritesCsv(arguments)) {
     TG_ASSIGN_OR_RETURN(const std::vector<double> values, formats::ToVector<double>(scores.values));
+    const std::optional<NodeIds> sources = pairs->sources, targets = pairs->targets;
     TG_RETURN_IF_ERROR(WriteText(arguments.output, [&](std::ostream& out) {
       out << first << ',' << second << ",score\n";
       for (int64_t i = 0; i < std::ssize(values); ++i) {
-        out << IdField(pairs->sources, i) << ',' << IdField(pairs->targets, i) << ','
+        out << formats::CsvId(sources, i) << ',' << formats::CsvId(targets, i) << ','
             << Exact(values[i], type) << '\n';
       }
       return absl::OkStatus();
