@@ -13,6 +13,7 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <random>
 
 #include "absl/cleanup/cleanup.h"
 #include "formats/arrays/parallel.h"
@@ -125,8 +126,7 @@ absl::Status WriteFile(const std::string& path,
 
   const fs::path target = fs::weakly_canonical(path, error);  // a link stays a link
   if (error) return absl::ErrnoToStatus(error.value(), path);
-  const fs::path draft = absl::StrCat(target.string(), ".", getpid(), ".partial");
-  fs::remove(draft, error);
+  const fs::path draft = absl::StrCat(target.string(), ".", std::random_device()(), ".partial");
   const absl::Cleanup discard = [&] { fs::remove(draft, error); };
   TG_RETURN_IF_ERROR(Within(path, WriteDirectly(draft, write)));
   if (fs::exists(earlier)) fs::permissions(draft, earlier.permissions(), error);

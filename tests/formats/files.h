@@ -1,7 +1,5 @@
 #pragma once
 
-#include <unistd.h>
-
 #include <filesystem>
 #include <fstream>
 #include <string>
@@ -9,17 +7,14 @@
 #include "absl/strings/str_join.h"
 #include "formats/graph.h"
 #include "tests/support/status.h"
+#include "tests/support/temporary_folder.h"
 
 namespace tilegraph::formats {
 
 // A path in a folder that goes away with the test program.
 inline std::string TempPath(const std::string& name) {
-  static const struct Folder {
-    std::filesystem::path path = absl::StrCat(testing::TempDir(), "formats-", getpid());
-    Folder() { std::filesystem::create_directories(path); }
-    ~Folder() { std::filesystem::remove_all(path); }
-  } folder;
-  return folder.path / name;
+  static const TemporaryFolder folder;
+  return folder.path() / name;
 }
 
 inline std::string FileWith(std::string_view contents, const std::string& name = "graph.csv") {
