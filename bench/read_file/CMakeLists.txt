@@ -1,0 +1,1 @@
+tilegraph_program(tilegraph-read-file formats)
