@@ -1,0 +1,221 @@
+"""The Python client's forms of input and output, against the real server."""
+
+import asyncio
+
+import numpy as np
+import pytest
+import scipy.sparse
+import torch
+from torch_geometric.data import Batch, Data
+from torch_geometric.nn import GCN, SAGEConv, global_mean_pool
+
+import tilegraph
+from tilegraph import Edges, Nodes
+
+MATRIX = scipy.sparse.random_array((12, 8), density=0.3, rng=1, format="csr")
+EDGE_INDEX = torch.tensor([[0, 1, 2, 3, 0], [1, 2, 3, 0, 2]])
+DATA = Data(x=torch.arange(15.0).reshape(5, 3).sin(), edge_index=EDGE_INDEX)
+NAMES = ["al", "bo", "cy", "Zoë", "=1"]
+
+
+@pytest.fixture(scope="module")
+def client(server):
+    with tilegraph.Client(server.address) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def gcn(client, tmp_path_factory):
+    """A model that is resident as py-gcn, and bound to DATA as the graph py-data."""
+    torch.manual_seed(1)
+    model = GCN(3, 4, 2).eval().requires_grad_(False)
+    folder = tmp_path_factory.mktemp("python") / "gcn"
+    tilegraph.export(model, folder, example=DATA)
+    client.load_graph("py-data", DATA)
+    client.load_model("py-gcn", folder, graph="py-data")
+    return model
+
+
+def assert_close(actual, expected):
+    np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "matrix",
+    [
+        MATRIX,
+        scipy.sparse.coo_matrix(MATRIX),
+        MATRIX.tocsc(),
+        MATRIX.tobsr((3, 2)),
+        MATRIX.todok(),
+        torch.tensor(MATRIX.toarray()).to_sparse(),
+    ],
+    ids=lambda matrix: type(matrix).__name__,
+)
+def test_matrices(client, matrix):
+    assert client.load_graph("py", matrix).entries == MATRIX.nnz
+    assert_close(client.spmm("py", np.eye(8)), MATRIX.toarray())
+
+
+@pytest.mark.parametrize(
+    "edges",
+    [
+        [(0, 1), (2, 1)],
+        [[0, 2], [1, 1]],
+        np.uint8([[0, 2], [1, 1]]),
+        Edges(torch.tensor([0, 2]), (1, 1)),
+        Data(edge_index=torch.tensor([[0, 2], [1, 1]]), num_nodes=3),
+    ],
+)
+def test_an_edge_goes_from_source_to_target(client, edges):
+    assert client.load_graph("py", edges).oriented
+    assert client.spmm("py", [1.0, 10, 100]).tolist() == [0, 101, 0]
+
+
+@pytest.mark.parametrize("attribute", ["edge_weight", "edge_attr"])
+def test_the_weights_of_a_data(client, attribute):
+    client.load_graph("py", Data(x=DATA.x, edge_index=EDGE_INDEX, **{attribute: torch.arange(5.0)}))
+    assert client.spmm("py", np.ones(5)).tolist() == [3, 0, 5, 2, 0]
+
+
+@pytest.mark.parametrize(
+    ("sources", "targets", "ids"),
+    [
+        (["b"], ["a"], ["a", "b"]),
+        ([900], [-7], [-7, 900]),
+        ([2**64 - 1], [-1], ["-1", str(2**64 - 1)]),
+        ([1, "x"], [2, 2], ["1", "2", "x"]),
+    ],
+)
+def test_ids_that_cannot_be_row_numbers(client, sources, targets, ids):
+    client.load_graph("py", Edges(sources, targets))
+    assert client.get_graph("py").ids.tolist() == ids
+
+
+def test_bipartite_edges(client):
+    client.load_graph("py", Edges([0, 1], ["pen", "ink"], [2, 3]), bipartite=True)
+    graph = client.get_graph("py")
+    assert (graph.ids, graph.items.tolist()) == (None, ["ink", "pen"])
+    assert graph.matrix.toarray().tolist() == [[0, 2], [3, 0]]
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64])
+def test_torch_in_torch_out(client, dtype):
+    client.load_graph("py", [(0, 1), (1, 0)])
+    x = torch.tensor([[1, 2], [3, 4]], dtype=dtype, requires_grad=True)
+    torch.testing.assert_close(client.spmm("py", x.T), x.T.flip(0))
+
+
+def test_large_and_held_tensors(client):
+    x = np.random.default_rng(1).random((9_001, 100))
+    reverse = scipy.sparse.eye_array(len(x), format="csr")[::-1]
+    client.load_graph("py", reverse)
+    before = client.status().held_tensors
+    np.testing.assert_array_equal(client.spmm("py", x), x[::-1])
+    held = client.spmm("py", x, keep=True)
+    np.testing.assert_array_equal(client.spmm("py", held), x)
+    np.testing.assert_array_equal(client.download(held), x[::-1])
+    client.release(held)
+    assert client.status().held_tensors == before
+    with pytest.raises(tilegraph.NotFoundError):
+        client.download(held)
+
+
+def test_infer(client, gcn):
+    expected = gcn(DATA.x, EDGE_INDEX)
+    assert_close(client.infer("py-gcn"), expected)
+    assert_close(client.infer("py-gcn", "py-data", nodes=[3, 0, 3]), expected[[3, 0, 3]])
+    assert tilegraph.last_trace().model_version == client.model_info("py-gcn").version
+    assert client.infer("py-gcn", nodes=[]).shape == (0, 4)
+    torch.testing.assert_close(client.infer("py-gcn", features=-DATA.x), gcn(-DATA.x, EDGE_INDEX))
+    halved = client.infer("py-gcn", precision="bfloat16")
+    assert halved.dtype == np.float32
+    np.testing.assert_allclose(halved, expected, atol=0.02)
+
+
+def test_updates_and_what_if_queries_by_name(client, gcn):
+    loaded = client.load_graph("py", DATA, ids=NAMES)
+    x = torch.cat([DATA.x, torch.ones(1, 3)])
+    expected = gcn(x, torch.cat([EDGE_INDEX, torch.tensor([[3], [5]])], 1))[5:]
+    new = {"new": x[5]}
+    answer = client.infer("py-gcn", "py", ["new"], extra_nodes=new, extra_edges=[("Zoë", "new")])
+    assert_close(answer, expected)
+
+    client.update_graph("py", add_nodes=Nodes(["new"], x[5:]), add_edges=Edges(["Zoë"], ["new"]))
+    assert_close(client.infer("py-gcn", "py", ["new"]), expected)
+    with pytest.raises(tilegraph.AbortedError):
+        client.update_graph("py", remove_edges=[("al", "bo")], expected_version=loaded.version)
+
+
+def test_links(client, gcn):
+    outputs = gcn(DATA.x, EDGE_INDEX)
+    scores = outputs @ outputs.T
+    assert_close(client.score_links("py-gcn", None, [(0, 4), (2, 1)]), scores[[0, 2], [4, 1]])
+    (best,) = client.recommend("py-gcn", None, [4], k=2)
+    assert best.ids.tolist() == scores[4, :4].topk(2).indices.tolist()
+
+
+class Pooled(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = SAGEConv(3, 2)
+
+    def forward(self, x, edge_index, batch):
+        return global_mean_pool(self.conv(x, edge_index), batch)
+
+
+def test_small_graphs_and_saving_a_model(client, tmp_path):
+    model = Pooled().eval().requires_grad_(False)
+    batch = Batch.from_data_list([DATA, DATA.subgraph(torch.arange(3))])
+    tilegraph.export(model, tmp_path / "exported", example=batch)
+    client.load_model("py-pooled", tmp_path / "exported")
+    client.save_model("py-pooled", tmp_path / "saved")
+    client.drop_model("py-pooled")
+    assert "py-pooled" not in [model.name for model in client.list_models()]
+    assert client.load_model("py-pooled", tmp_path / "saved").layers == ["SAGEConv"]
+    expected = model(batch.x, batch.edge_index, batch.batch)
+    torch.testing.assert_close(client.infer_graphs("py-pooled", batch), expected)
+
+
+def test_descriptions(client):
+    loaded = client.load_graph("py", MATRIX)
+    assert (loaded.value_type, loaded.id_kind, loaded.feature_type) == (
+        "float64",
+        "row-numbers",
+        None,
+    )
+    assert "py" in [graph.name for graph in client.list_graphs()]
+    assert client.graph_info("py").version == loaded.version
+    description = client.describe_graph("py", picture_size=4)
+    assert description.degrees.max == np.diff(MATRIX.indptr).max()
+    assert description.picture.sum() == MATRIX.nnz
+    client.drop_graph("py")
+    with pytest.raises(tilegraph.NotFoundError, match="py"):
+        client.graph_info("py")
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda c: c.spmm("py-data", np.ones((7, 2))), "7"),
+        (lambda c: c.spmm("py-data", np.ones(5), reduce="avg"), "sum, mean, max, min"),
+        (lambda c: c.infer("py-gcn", nodes=np.ones(5, bool)), "mask"),
+        (lambda c: c.infer("py-gcn", nodes=[1.5]), "1.5"),
+        (lambda c: c.infer("py-gcn", feature=DATA.x), "feature"),
+        (lambda c: c.load_graph("py", np.eye(3)), "scipy.sparse"),
+        (lambda c: c.load_graph("py", np.eye(2)), "1.0"),
+        (lambda c: c.load_graph("py", DATA, rows="sources"), "for matrices"),
+        (lambda c: c.load_graph("py", [("a", "b")], features=np.eye(2)), "ids"),
+    ],
+)
+def test_mistakes_are_named(client, gcn, call, cause):
+    with pytest.raises((TypeError, ValueError), match=cause):
+        call(client)
+
+
+def test_asyncio(server, gcn):
+    async def ask():
+        async with tilegraph.AsyncClient(server.address) as client:
+            return await asyncio.gather(*(client.infer("py-gcn", nodes=[i]) for i in range(5)))
+
+    assert_close(np.concatenate(asyncio.run(ask())), gcn(DATA.x, EDGE_INDEX))
