@@ -70,7 +70,9 @@ class Activations(nn.Module):
         super().__init__()
         self.conv = pyg.GCNConv(WIDTH, 4)
         plain = "ReLU ReLU6 SELU GELU SiLU Mish Tanh Sigmoid LogSigmoid Hardswish Hardsigmoid PReLU"
-        self.all = nn.ModuleList(getattr(nn, name)() for name in [*plain.split(), "Identity"])
+        self.all = nn.ModuleList(
+            getattr(nn, name)() for name in [*plain.split(), "RReLU", "Softsign"]
+        )
         self.all += [nn.LeakyReLU(0.3), nn.ELU(0.7), nn.CELU(0.7), nn.GELU("tanh"), nn.PReLU(4)]
         self.all += [nn.Softplus(2, 3), nn.Hardtanh(-0.5, 2), nn.Softmax(1), nn.LogSoftmax(-1)]
 
@@ -84,7 +86,7 @@ class Activations(nn.Module):
             h**2,
             positive.sqrt(),
             positive.log(),
-            h.tanh().exp(),
+            torch.tanh(input=h).exp(),
         ]
         others += [F.normalize(h, p=1), h.clamp(min=0.1), torch.min(left, right), h[:, [3, 0]]]
         others += [h[:, 1].unsqueeze(1) * x, h.sum(1, keepdim=True), x[:, 2:5]]
@@ -210,12 +212,12 @@ class Readouts(nn.Module):
     def __init__(self):
         super().__init__()
         self.conv, self.norm = pyg.GINConv(mlp(WIDTH, 8)), pyg.LayerNorm(8)
-        self.smallest, self.head = pyg.aggr.MinAggregation(), mlp(32, 3)
+        self.others, self.head = pyg.MultiAggregation(["min", "mean"]), mlp(40, 3)
 
     def forward(self, x, edge_index, batch):
         x = self.norm(self.conv(x, edge_index), batch)
         pooled = [pool(x, batch) for pool in (global_mean_pool, global_add_pool, global_max_pool)]
-        return self.head(torch.cat([*pooled, self.smallest(x, batch)], dim=1)).softmax(-1)
+        return self.head(torch.cat([*pooled, self.others(x, batch)], dim=1)).softmax(-1)
 
 
 class Atoms(nn.Module):

@@ -96,6 +96,8 @@ REFUSED = [
     (lambda: gcn_then(lambda x: x @ x.relu().t()), "the operation t"),
     (lambda: gcn_then(lambda x: x.div(2, rounding_mode="floor")), "rounding_mode"),
     (lambda: gcn_then(lambda x: x if x.sum() > 0 else -x), "branch taken from the data"),
+    (lambda: gcn_then(torch.jit.script(nn.Linear(4, 4))), "a variation of the example"),
+    (lambda: Around(torch.jit.script(nn.Linear(4, 4))), "TorchScript, in layer"),
     (lambda: gcn_then(overwrite), "setitem"),
     (lambda: gcn_then(lambda x: x + torch.randn(4)), "differs from the model.*on the example"),
     (lambda: gcn_then(lambda x: x / len(x)), "may depend on its size"),

@@ -122,7 +122,7 @@ class AttentionTest : public DeviceTest {
     return y;
   }
 
-  std::mt19937 random_{7};
+  std::mt19937 random_{7};  // NOLINT(bugprone-random-generator-seed): failures must repeat
 };
 ON_EVERY_DEVICE(AttentionTest);
 

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from tilegraph.export import _reference
+from tilegraph.export import _reference, _shapes  # noqa: F401 (_shapes adds to HANDLERS)
 from tilegraph.export._example import Example, parameters_of, pick_method
 from tilegraph.export._functions import HANDLERS
 from tilegraph.export._leaves import evaluating, leaves
@@ -53,6 +53,11 @@ def export(
     if not isinstance(model, torch.nn.Module):
         raise ExportError(f"the model must be a torch.nn.Module, not {type(model).__name__}")
     model = getattr(model, "_orig_mod", model)  # what torch.compile wraps
+    for path, module in model.named_modules():
+        if isinstance(module, torch.jit.ScriptModule):
+            raise ExportError(
+                f"cannot export TorchScript, in {path or 'the model'}; use the original"
+            )
     weight = next(itertools.chain(model.parameters(), model.buffers()), torch.empty(0))
     given = Example(example, weight.device)
     function = pick_method(model, method)

@@ -320,6 +320,11 @@ def pool(
     return t.emit("pool", src, reduce=reduce).view(-1, *src.shape[1:])
 
 
+def _multi_pool(t: Tracer, layer: Any, x: Tensor, index: Tensor, **options: Any) -> Tensor:
+    """Without the fused form, which does not go through scatter."""
+    return layer.combine([part(x, index, **options) for part in layer.aggrs])
+
+
 LAYERS: dict[type, Callable[..., Tensor]] = {
     pyg.GCNConv: _gcn,
     pyg.SAGEConv: _sage,
@@ -333,6 +338,7 @@ LAYERS: dict[type, Callable[..., Tensor]] = {
     pyg.APPNP: _appnp,
     pyg.ChebConv: _cheb,
     pyg.LGConv: _lg,
+    pyg.MultiAggregation: _multi_pool,
     pyg.LayerNorm: _layer_norm,
     pyg.JumpingKnowledge: _jumping_knowledge,
 }

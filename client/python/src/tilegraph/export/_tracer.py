@@ -24,6 +24,7 @@ from tilegraph.export._reference import Graph, run_step
 from tilegraph.export._steps import ExportError, Step
 
 _LIBRARIES = ("torch", "torch_geometric", "tilegraph", "contextlib")
+_KEYWORDS = {"input": "x", "axis": "dim", "keepdims": "keepdim"}  # as the handlers spell them
 _LEAVE_TORCH = {"item", "tolist", "numpy", "array", "bool", "int", "float", "index", "contains"}
 _LEAVE_TORCH |= {"equal", "allclose", "is_nonzero"}
 
@@ -206,9 +207,7 @@ class Tracer(TorchFunctionMode):  # type: ignore[misc]
                 for tensor in traced:
                     self.value(tensor)
                 raise Refusal(f"the operation {name}")
-            kwargs = {
-                {"axis": "dim", "keepdims": "keepdim"}.get(k, k): v for k, v in kwargs.items()
-            }
+            kwargs = {_KEYWORDS.get(key, key): value for key, value in kwargs.items()}
             if kwargs.pop("out", None) is not None:
                 raise Refusal(f"{name} with out=")
             try:

@@ -1,0 +1,147 @@
+"""The steps that torch's reductions, joins and cuts become. Importing this adds their handlers."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tilegraph.export._functions import (
+    HANDLERS,
+    aligned,
+    along_rows,
+    arithmetic,
+    handles,
+    lookup,
+    whole_row,
+)
+from tilegraph.export._steps import Step, concatenate
+from tilegraph.export._tracer import Refusal, Role, RowRange, Stack, Tracer, Value
+
+# Reductions.
+
+
+def _reduce(how: str, t: Tracer, x: Tensor, dim: Any = None, keepdim: bool = False) -> Step | None:
+    value = t.value(x)
+    if value is Role.BATCH and how == "max":
+        return None  # the number of graphs, which only ever sizes a pooling
+    if isinstance(dim, Sequence) and len(dim) == 1:
+        dim = dim[0]
+    if not isinstance(dim, int):
+        raise Refusal(f"{how} over more than one dimension")
+    if isinstance(value, Stack) and dim % x.dim() == value.dim:
+        op = {"max": "maximum", "min": "minimum"}.get(how, "add")
+        total = functools.reduce(lambda a, b: a.then(op, b), value.parts)
+        return total.affine(1 / len(value.parts)) if how == "mean" else total
+    step = t.step(x)
+    if along_rows(t, x, dim):
+        if step.per_graph:
+            raise Refusal(f"{how} over the graphs of a batch")
+        return step.then("pool", reduce=how)
+    if math.prod(x.shape[:dim]) != t.rows(step):
+        raise Refusal(f"{how} along dimension {dim} of {list(x.shape)}")
+    return step.then("fold", width=step.width // x.shape[dim], groups=x.shape[dim], reduce=how)
+
+
+def _extreme(how: str, t: Tracer, x: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
+    if isinstance(dim, Tensor):
+        return arithmetic(f"{how}imum", t, x, dim)
+    values = _reduce(how, t, x, dim)
+    return values and (values, Refusal(f"the indices that {how} returns"))
+
+
+for _name in ("sum", "mean", "amax", "amin"):
+    HANDLERS[_name] = functools.partial(_reduce, _name.removeprefix("a"))
+for _name in ("max", "min"):
+    HANDLERS[_name] = functools.partial(_extreme, _name)
+
+
+# Joining and cutting.
+
+
+def _join_rows(t: Tracer, tensors: Sequence[Tensor]) -> Step | None:
+    """The step whose rows `tensors` are, in order, if there is one."""
+    ranges = [part for tensor in tensors if isinstance(part := t.value(tensor), RowRange)]
+    if len(ranges) < len(tensors) or any(part.step is not ranges[0].step for part in ranges):
+        return None
+    starts, stops = [part.start for part in ranges], [part.stop for part in ranges]
+    return ranges[0].step if [*starts, t.rows(ranges[0].step)] == [0, *stops] else None
+
+
+@handles("cat concat concatenate")
+def _cat(t: Tracer, tensors: Sequence[Tensor], dim: int = 0) -> Step:
+    if dim == 0 and (whole := _join_rows(t, tensors)):
+        return whole
+    return concatenate(aligned([whole_row(t, "cat", tensor, dim) for tensor in tensors]))
+
+
+HANDLERS["hstack"] = lambda t, tensors: _cat(t, tensors, -1)
+
+
+@handles("stack")
+def _stack(t: Tracer, tensors: Sequence[Tensor], dim: int = 0) -> Stack:
+    return Stack(aligned([t.step(tensor) for tensor in tensors]), dim % (tensors[0].dim() + 1))
+
+
+def _cut(t: Tracer, name: str, x: Tensor, dim: int, start: int, stop: int) -> Step | RowRange:
+    if (start, stop) == (0, x.shape[dim]):
+        return t.step(x)
+    if along_rows(t, x, dim):
+        return RowRange(t.step(x), start, stop)
+    if start >= stop:
+        raise Refusal(f"{name} that leaves no columns")
+    return whole_row(t, name, x, dim).columns(start, stop)
+
+
+def _split(name: str, t: Tracer, x: Tensor, sizes: Any, dim: int = 0) -> list[Value]:
+    lengths = [part.shape[dim] for part in getattr(x, name)(sizes, dim)]
+    bounds = itertools.pairwise(itertools.accumulate(lengths, initial=0))
+    return [_cut(t, name, x, dim, start, stop) for start, stop in bounds]
+
+
+for _name in ("split", "chunk"):
+    HANDLERS[_name] = functools.partial(_split, _name)
+
+
+@handles("index_select")
+def _index_select(t: Tracer, x: Tensor, dim: int, index: Tensor) -> Value | None:
+    return _getitem(t, x, (slice(None),) * (dim % x.dim()) + (index,))
+
+
+@handles("getitem")
+def _getitem(t: Tracer, x: Tensor, index: Any) -> Value | None:
+    parts = [part for part in (index if isinstance(index, tuple) else [index]) if part is not None]
+    for position, part in enumerate(parts):
+        if part is ...:
+            parts[position : position + 1] = [slice(None)] * (x.dim() - len(parts) + 1)
+            break
+    chosen = [
+        (dim, part)
+        for dim, part in enumerate(parts)
+        if not isinstance(part, slice) or part != slice(None)
+    ]
+    if not chosen or (t.value(x) is Role.WEIGHTS and [dim for dim, _ in chosen] == [1]):
+        return t.value(x)
+    if len(chosen) > 1:
+        raise Refusal("indexing along several dimensions")
+    dim, part = chosen[0]
+    if t.value(x) is None and dim == 0:
+        return lookup(t, part, x)
+    step = t.step(x)
+    if step.per_graph and dim == 0 and t.is_batch(part):
+        return step.then("spread")
+    if isinstance(part, slice) and part.step in (None, 1):
+        return _cut(t, "a slice", x, dim, *part.indices(x.shape[dim])[:2])
+    if t.value(part) is None:
+        picked = torch.arange(x.shape[dim], device=x.device)[part].flatten().tolist()
+        if picked == list(range(x.shape[dim])):
+            return step
+        if picked and not along_rows(t, x, dim):
+            row = whole_row(t, "indexing", x, dim)
+            return concatenate([row.columns(column, column + 1) for column in picked])
+    raise Refusal("a selection of rows; export what has a row per node, and ask for nodes or links")
