@@ -146,6 +146,10 @@ absl::Status Replica::Call(const Message& request, Message* response, absl::Time
        channel->GetState(/*try_to_connect=*/false) != GRPC_CHANNEL_READY)) {
     code = absl::StatusCode::kUnavailable;
   }
+  if (code == absl::StatusCode::kUnimplemented && status.error_message().empty()) {
+    return {code,
+            absl::StrCat("the server at ", address_, " has no call ", MethodOf(request).path)};
+  }
   return {code, status.error_message()};
 }
 

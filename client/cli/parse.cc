@@ -109,7 +109,7 @@ void AddModelCommands(CLI::App& app, Arguments& a) {
       .Text("--items", a.nodes.items, "LIST", "Items of a bipartite graph, with commas between");
   Usage recommend(app, a, Recommend, "recommend", "Rank the nodes that a node is not yet linked to",
                   {"recommend lightgcn ratings --nodes 3,17 -k 5"});
-  recommend.Forward().Nodes(/*required=*/true).Output();
+  recommend.Forward().Nodes().Output();
   recommend.Number("-k", a.k, kPositive, "How many for each node (10)");
   recommend.Flag("--include-neighbors", a.include_neighbors, "Also rank its neighbours");
   Usage(app, a, Score, "score", "Score pairs of nodes by the dot product of their outputs",
@@ -214,11 +214,22 @@ void AddLoadTest(CLI::App& app, Arguments& a) {
   usage.Number("--seed", test.seed, kNotNegative, "Of the random choices (0)");
 }
 
+void RequireAlternatives(const Arguments& a) {
+  const UpdateArguments& update = a.update;
+  if (a.command == GraphUpdate &&
+      (update.add_nodes + update.add_edges + update.remove_edges + update.set_features).empty()) {
+    throw CLI::RequiredError("--add-edges, --remove-edges, --set-features or --add-nodes");
+  }
+  if (a.command == Recommend && (a.nodes.list + a.nodes.file).empty()) {
+    throw CLI::RequiredError("--nodes or --nodes-file");
+  }
+}
+
 // One line on what is wrong, with the nearest command or option if one was mistyped.
 std::string Complaint(CLI::App& root, const CLI::ParseError& error) {
   CLI::App* app = &root;
   std::string path = root.get_name();
-  while (!app->get_subcommands().empty() && !app->get_subcommands().front()->get_name().empty()) {
+  while (!app->get_subcommands().empty()) {
     app = app->get_subcommands().front();
     absl::StrAppend(&path, " ", app->get_name());
   }
@@ -227,16 +238,10 @@ std::string Complaint(CLI::App& root, const CLI::ParseError& error) {
   if (extras.empty()) return absl::StrCat(error.what(), ". ", see_help);
 
   std::vector<std::string> known;
-  const auto add_options = [&](const CLI::App& owner) {
-    for (const CLI::Option* option : owner.get_options()) {
-      for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
-    }
-  };
-  add_options(root);
-  add_options(*app);
-  for (const CLI::App* child : app->get_subcommands(nullptr)) {
-    child->get_name().empty() ? add_options(*child) : known.push_back(child->get_name());
+  for (const CLI::Option* option : app->get_options()) {
+    for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
   }
+  for (const CLI::App* child : app->get_subcommands(nullptr)) known.push_back(child->get_name());
   const std::string word = extras.front().substr(0, extras.front().find('='));
   const std::optional<std::string> nearest = Nearest(word, known);
   return absl::StrCat("unexpected \"", word, "\". ",
@@ -251,8 +256,13 @@ std::variant<Arguments, int> Parse(int argc, char** argv) {
                "tilegraph");
   app.fallthrough()->require_subcommand(1);
   app.get_formatter()->enable_footer_formatting(false);
+  app.get_formatter()->enable_default_flag_values(false);
+  app.get_formatter()->column_width(36);
+  app.get_formatter()->right_column_width(64);
   app.set_version_flag("--version", "tilegraph " TILEGRAPH_VERSION);
+  app.option_defaults()->group("Connection");
   AddConnectionOptions(app, a);
+  app.option_defaults()->group("OPTIONS");
 
   Usage(app, a, Status, "status", "Show the server; exits 0 if it is ready", {"status --wait 60"})
       .Number("--wait", a.wait_seconds, kNotNegative, "Wait up to N seconds for that");
@@ -274,17 +284,11 @@ std::variant<Arguments, int> Parse(int argc, char** argv) {
   }
   try {
     app.parse(argc, argv);
+    RequireAlternatives(a);
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
     PrintError(Complaint(app, error));
-    return kWrongUsage;
-  }
-  const UpdateArguments& update = a.update;
-  if (a.command == GraphUpdate &&
-      (update.add_nodes + update.add_edges + update.remove_edges + update.set_features).empty()) {
-    PrintError(
-        "nothing to change: give --add-edges, --remove-edges, --set-features or --add-nodes");
     return kWrongUsage;
   }
   return a;

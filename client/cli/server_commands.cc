@@ -19,7 +19,8 @@ using client::Client;
 constexpr absl::Duration kWaitPoll = absl::Milliseconds(100);
 
 Table Facts(const v1::ServerStatus& server) {
-  const absl::Duration uptime = absl::Seconds(static_cast<int64_t>(server.uptime_seconds()));
+  const absl::Duration uptime =
+      absl::Ceil(absl::Seconds(server.uptime_seconds()), absl::Seconds(1));
   Table table = {{"server", absl::StrCat("tilegraph ", server.version(), ", ",
                                          server.ready() ? "ready" : "not ready", ", up ", uptime)},
                  {"changes", server.read_only() ? "refused: it is read-only"

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <iostream>
+#include <numeric>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
@@ -113,15 +113,16 @@ void PrintTable(const Table& table) {
 }
 
 std::vector<std::string> Shade(const formats::Array& counts) {
+  // Against the mean, which reordering does not change, so that two pictures can be compared.
+  constexpr std::array kTimesTheMean = {0.0, 1.5, 4.0, 10.0};
   constexpr std::array kShades = {"  ", "░░", "▒▒", "▓▓", "██"};
   const std::span<const int64_t> cells = counts.elements<int64_t>();
   if (cells.empty()) return {};
-  const auto most = static_cast<double>(std::max<int64_t>(1, std::ranges::max(cells)));
+  const double mean = std::accumulate(cells.begin(), cells.end(), 0.0) / cells.size();
   std::vector<std::string> lines(counts.shape[0]);
   for (size_t i = 0; i < cells.size(); ++i) {
-    // The root keeps thin regions apart beside a dense block, and rounding up shows a lone entry.
-    const double darkness = std::sqrt(static_cast<double>(cells[i]) / most);
-    lines[i / counts.shape[1]] += kShades[std::ceil(darkness * (kShades.size() - 1))];
+    const auto exceeded = [&](double times) { return cells[i] > times * mean; };
+    lines[i / counts.shape[1]] += kShades[std::ranges::count_if(kTimesTheMean, exceeded)];
   }
   return lines;
 }

@@ -33,7 +33,7 @@ void PrintError(std::string_view message);
 using Table = std::vector<std::vector<std::string>>;
 void PrintTable(const Table& table);
 
-// Draws a grid of counts as lines of equal width, darker where there are more.
+// Draws a grid of counts as lines of equal width, darker where there are more. Only 0 is blank.
 std::vector<std::string> Shade(const formats::Array& counts);
 
 // Redraws one line on standard error, if that is a terminal. For one thread at a time.

@@ -9,6 +9,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "client/cli/arguments.h"
 
 // The pieces that parse.cc builds commands from, and the options that several of them share.
@@ -30,6 +31,11 @@ inline const CLI::Validator kShare =
     Range("from 0 to 1", [](double x) { return x >= 0 && x <= 1; });
 inline const CLI::Validator kNotEmpty(
     [](const std::string& text) { return text.empty() ? "the value is empty" : ""; }, "");
+
+inline CLI::Option* OneOf(CLI::Option* option, const std::vector<std::string>& choices) {
+  return option->type_name(absl::StrJoin(choices, "|"))
+      ->check(CLI::IsMember(choices).description(""));
+}
 
 // One command under construction.
 class Usage {
@@ -62,7 +68,7 @@ class Usage {
   }
   CLI::Option* Choice(const std::string& flag, std::string& value,
                       const std::vector<std::string>& choices, const std::string& help) {
-    return app_.add_option(flag, value, help)->type_name("")->check(CLI::IsMember(choices));
+    return OneOf(app_.add_option(flag, value, help), choices);
   }
 
   Usage& Graph() { return Positional("GRAPH", a_.graph, "A resident graph"); }
@@ -122,29 +128,20 @@ class Usage {
     formats::GraphOptions& reading = a_.reading;
     Text("--features", reading.features_path, "FILE", "Node features, one row per node");
     Flag("--bipartite", reading.bipartite, "Users and items, numbered separately");
-    app_.add_option_function<std::string>(
-            "--rows",
-            [&reading](const std::string& rows) {
-              reading.rows = rows == "sources" ? formats::Rows::kSources : formats::Rows::kTargets;
-            },
-            "Which end of an edge a matrix's rows are")
-        ->type_name("")
-        ->check(CLI::IsMember({"sources", "targets"}));
+    const auto rows = [&reading](const std::string& end) {
+      reading.rows = end == "sources" ? formats::Rows::kSources : formats::Rows::kTargets;
+    };
+    OneOf(app_.add_option_function<std::string>("--rows", rows, "What a matrix's rows stand for"),
+          {"sources", "targets"});
     app_.add_option("--first-id", reading.first_id, "The id of the node in row 0")->type_name("N");
     Number("--num-nodes", reading.num_nodes, kNotNegative, "Ids are row numbers below N");
     return Reading();
   }
 
-  Usage& Nodes(bool required = false) {
-    CLI::App& group = *app_.add_option_group("Nodes")->fallthrough(false);
-    group.require_option(required ? 1 : 0, 1)->footer("");
-    group.add_option("--nodes", a_.nodes.list, "Node ids, with commas between")
-        ->type_name("LIST")
-        ->check(kNotEmpty)
-        ->join(',');
-    group.add_option("--nodes-file", a_.nodes.file, "One id a line, or .npy of ids or a mask")
-        ->type_name("FILE")
-        ->check(kNotEmpty);
+  Usage& Nodes() {
+    Text("--nodes", a_.nodes.list, "LIST", "Node ids, with commas between")->join(',');
+    Text("--nodes-file", a_.nodes.file, "FILE", "One id a line, or .npy of ids or a mask")
+        ->excludes("--nodes");
     return *this;
   }
 
