@@ -97,7 +97,9 @@ bool NamesEdgeAttribute(std::string_view name) {
          absl::StrContains(plain, "time") || plain.ends_with("date") || plain.ends_with("type");
 }
 
-bool NamesRowIndex(std::string_view name) { return Among(Plain(name), " index unnamed0"); }
+bool NamesRowIndex(std::string_view name) {
+  return name.empty() || Among(Plain(name), "index unnamed0");
+}
 
 bool NamesNode(std::string_view name) {
   return Among(Plain(name), "id ids node nodes nodeid nodeidx nodeindex nodename vertex vertexid");

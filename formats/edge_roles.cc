@@ -39,7 +39,16 @@ absl::Status ChooseEndsByName(const Table& table, EdgeRoles& roles) {
   if (known && open.size() > wanted) {
     std::erase_if(open, [&](int i) { return i != known->source && i != known->target; });
   } else if (open.size() > wanted) {
-    std::erase_if(open, [&](int i) { return !NamesSomeId(names[i]); });
+    // Leading numbers before nothing but words are ids with remarks.
+    const auto numeric = [&](int i) { return table.columns[i].numeric; };
+    if (std::ranges::is_partitioned(open, numeric) &&
+        std::ranges::count_if(open, numeric) == wanted &&
+        std::ranges::none_of(std::span(open).subspan(wanted),
+                             [&](int i) { return NamesSomeId(names[i]); })) {
+      open.resize(wanted);
+    } else {
+      std::erase_if(open, [&](int i) { return !NamesSomeId(names[i]); });
+    }
   }
   if (open.size() != wanted) {
     return Invalid("the header ", Quoted(absl::StrJoin(names, ",")),

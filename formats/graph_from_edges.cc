@@ -69,7 +69,7 @@ absl::StatusOr<Array> JoinFeatures(const NodeTable& table, const Numbering& node
     return Invalid("the node ",
                    nodes.names ? ShowId(*nodes.names, *lacking) : absl::StrCat(*lacking),
                    " has no row in ", path,
-                   "; to match rows by position, pass --id-column none and --first-id");
+                   nodes.names ? "" : "; --id-column none and --first-id match rows by position");
   }
   return TakeRows(table.values, row_of);  // zeros for the row numbers that no file mentions
 }

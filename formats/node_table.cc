@@ -28,23 +28,32 @@ Evidence HeaderEvidence(std::span<const std::string_view> cells) {
   return std::ranges::any_of(cells, NamesNode) ? Evidence::kStrong : Evidence::kNone;
 }
 
+// pandas writes its index first in CSV, and last in Parquet.
+bool IsRowIndex(const Table& table, int column) {
+  const std::string& name = table.columns[column].name;
+  return NamesRowIndex(name) && (column == 0 || !name.empty());
+}
+
 // -1 if there is none.
 absl::StatusOr<int> ChooseIdColumn(const Table& table, const std::string& stated) {
   if (stated == kNoColumn) return -1;
   if (!stated.empty()) return table.Find("--id-column", stated);
   const std::vector<Table::Column>& columns = table.columns;
   if (columns.size() < 2) return -1;
-  for (const auto names_id : {NamesNode, NamesSomeId, NamesRowIndex}) {
+  for (const auto names_id : {NamesNode, NamesSomeId}) {
     const auto fits = [&](const Table::Column& column) { return names_id(column.name); };
     const int first = std::ranges::find_if(columns, fits) - columns.begin();
     if (!table.has_header || first == std::ssize(columns)) continue;
     if (first > 0 && std::ranges::count_if(columns, fits) > 1) {
       return Invalid("several columns could hold the node ids; pass --id-column");
     }
-    if (names_id == NamesRowIndex && !columns[0].numeric) break;
     return first;
   }
-  return columns[0].numeric ? -1 : 0;
+  if (!columns[0].numeric) return 0;
+  for (int i = 0; table.has_header && i < std::ssize(columns); ++i) {
+    if (IsRowIndex(table, i)) return i;
+  }
+  return -1;
 }
 
 absl::StatusOr<std::vector<int>> StatedColumns(const Table& table,
@@ -75,7 +84,7 @@ std::vector<int> UsualColumns(const Table& table, int id, Content content) {
   std::vector<int> numbers, labels;
   for (int i = 0; i < std::ssize(table.columns); ++i) {
     const Table::Column& column = table.columns[i];
-    if (i == id || (table.has_header && NamesRowIndex(column.name))) continue;
+    if (i == id || (table.has_header && IsRowIndex(table, i))) continue;
     if (NamesLabel(column.name) || (has_name("y")(column) && !coordinates)) {
       labels.push_back(i);
     } else if (column.numeric || column.example.empty()) {
@@ -118,7 +127,9 @@ std::string Describe(const Table& table, int id, std::span<const int> chosen) {
   for (int i = 0; i < std::ssize(used) && unused.size() < 12; ++i) {
     if (i != id && !used[i]) unused.push_back(table.Label(i));
   }
-  return absl::StrCat(id < 0 ? "in the order of the nodes" : "joined by " + table.Label(id),
+  return absl::StrCat("from ", table.Label(chosen.front()),
+                      chosen.size() > 1 ? " to " + table.Label(chosen.back()) : "", ", ",
+                      id < 0 ? "in the order of the nodes" : "joined by " + table.Label(id),
                       unused.empty() ? "" : "; not used: ", absl::StrJoin(unused, ", "));
 }
 

@@ -7,10 +7,15 @@
 namespace tilegraph::formats {
 namespace {
 
+// In any type, by its bits. The sign of a float does not count.
 bool IsZero(const Array& array, int64_t index) {
   const int width = SizeOf(array.dtype);
-  return array.data.view().substr(index * width, width).find_first_not_of('\0') ==
-         std::string_view::npos;
+  const int part = IsComplex(array.dtype) ? width / 2 : width;
+  for (int i = 0; i < width; ++i) {
+    const bool has_sign = !IsInteger(array.dtype) && i % part == part - 1;
+    if (array.data.data()[index * width + i] & (has_sign ? 0x7f : 0xff)) return false;
+  }
+  return true;
 }
 
 template <typename T>

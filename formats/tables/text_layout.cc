@@ -129,8 +129,7 @@ class HeaderSearch {
   const Row* EndOfTitle() const {
     const Row* end = nullptr;
     for (size_t i = 0; i < first_ && !AllNumbers(rows_[i]) && !Full(rows_[i]); ++i) {
-      const bool gap = rows_[i].text.end() != rows_[i + 1].text.begin();
-      if (gap || rows_[i].text.starts_with("sep=")) end = &rows_[i];
+      if (Apart(i) || rows_[i].text.starts_with("sep=")) end = &rows_[i];
     }
     return end;
   }
@@ -141,6 +140,11 @@ class HeaderSearch {
     return row.used == sample_.width ||
            (row.cells.size() == sample_.usual_cells && 2 * row.used > sample_.width);
   }
+  bool AllNamed(const Row& row) const {
+    const auto named = [](std::string_view cell) { return !cell.empty() && cell != "-"; };
+    return row.used == sample_.width && std::ranges::count_if(row.cells, named) == row.used;
+  }
+  bool Apart(size_t row) const { return rows_[row].text.end() != rows_[row + 1].text.begin(); }
   size_t Numbers(const Row& row) const {
     return std::ranges::count_if(numeric_, [&](size_t column) {
       return column < row.cells.size() && LooksNumeric(row.cells[column]);
@@ -186,6 +190,10 @@ class HeaderSearch {
       return nullptr;
     }
     const Row& row = rows_[below - 1];
+    // A row of units has gaps. Taking the names above it as the header gets it reported.
+    if (below > 1 && AllNamed(rows_[below - 2]) && !AllNamed(row) && !Apart(below - 2)) {
+      return &rows_[below - 2];
+    }
     for (const size_t column : numeric_) {
       const std::string cell = absl::AsciiStrToLower(row.cells[column]);
       if (cell == "na" || cell == "n/a" || cell == "null" || cell == "none" ||
@@ -215,7 +223,7 @@ class HeaderSearch {
 
   absl::StatusOr<const Row*> AmongWords() const {
     const Row& row = rows_[first_];
-    if (first_ + 1 == rows_.size() || Recurs(row) || Alike(row, rows_[first_ + 1])) return nullptr;
+    if (Recurs(row) || Alike(row, rows_[std::min(first_ + 1, rows_.size() - 1)])) return nullptr;
     if (kind_.evidence(row.cells) == Evidence::kWeak && row.cells[0].size() > 1) return &row;
     if (kind_.doubt_is_data || (row.cells[0].size() == 1 && rows_.back().cells[0].size() == 1)) {
       return nullptr;

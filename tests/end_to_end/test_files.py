@@ -1,5 +1,6 @@
 """Files that SciPy, NumPy, pandas and safetensors wrote, loaded by the command."""
 
+import functools
 import gzip
 
 import numpy as np
@@ -80,7 +81,11 @@ def test_matrix_market(load, tmp_path, symmetry, dense):
 
 
 @pytest.mark.parametrize(
-    ("name", "read"), [("a.npz", scipy.sparse.load_npz), ("a.mtx", scipy.io.mmread)]
+    ("name", "read"),
+    [
+        ("a.npz", scipy.sparse.load_npz),
+        ("a.mtx", functools.partial(scipy.io.mmread, spmatrix=False)),
+    ],
 )
 def test_scipy_reads_what_is_saved(load, server, tmp_path, name, read):
     scipy.sparse.save_npz(tmp_path / "in.npz", MATRIX)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 import torch
+from tests.end_to_end.operating import READER, Authority
 from torch_geometric.data import Batch, Data
 from torch_geometric.nn import GCN, SAGEConv, global_mean_pool
 
@@ -219,3 +220,26 @@ def test_asyncio(server, gcn):
             return await asyncio.gather(*(client.infer("py-gcn", nodes=[i]) for i in range(5)))
 
     assert_close(np.concatenate(asyncio.run(ask())), gcn(DATA.x, EDGE_INDEX))
+
+
+def test_tls_with_a_token_or_a_certificate(start_server, tmp_path):
+    authority = Authority(tmp_path)
+    certificate, key = authority.issue("server")
+    (tmp_path / "access").write_text(f"read token {READER}\nchange certificate writer\n")
+    server = start_server(
+        *("--tls-cert", certificate, "--tls-key", key),
+        *("--tls-client-ca", authority.certificate, "--access-file", tmp_path / "access"),
+    )
+
+    def connect(*identity, token=None, name="server.test"):
+        tls = tilegraph.Tls(authority.certificate, *identity, server_name=name)
+        return tilegraph.Client(server.address, token=token, tls=tls, retry_for=0)
+
+    connect(*authority.issue("writer"), name=None).load_graph("g", MATRIX)
+    assert connect(token=READER).graph_info("g").entries == MATRIX.nnz
+    with pytest.raises(tilegraph.PermissionDeniedError):
+        connect(token=READER).drop_graph("g")
+    with pytest.raises(tilegraph.UnauthenticatedError):
+        connect().status()
+    with pytest.raises(tilegraph.UnavailableError):
+        connect(token=READER, name="other.test").status()

@@ -59,6 +59,7 @@ TEST(NodeTableTest, RefusesWhatIsBrokenOrAmbiguous) {
            {"id,f\nann,1\nbob,2\nTotal,3\n", "line 4: the id 'Total'"},
            {"1,0.5\n3,0.5\n2,0.5\n", "pass --id-column 1 or --id-column none"},
            {"0,1,2\n3,4,5\n", "pass --table-header or --no-table-header"},
+           {"age,mass\n,kg\n31,70\n45,80\n", "line 2: column 1 ('age') is empty"},
            {"id,f\n", "no rows"},
        }) {
     EXPECT_THAT(Features(contents), HasSubstr(cause)) << contents;
@@ -83,7 +84,7 @@ TEST(JoinTest, ByIdInAnyOrder) {
   EXPECT_EQ(Joined("b,a\na,b\n", "id,f\nc,3\nb,2\na,1\n"), "[3, 1] 1 2 3");
   EXPECT_EQ(Joined("900,70\n", "id,f\n900,2\n70,1\n"), "[2, 1] 1 2");
   EXPECT_EQ(Joined("1,2\n", "id,f\n2,6\n1,5\n"), "[3, 1] 0 5 6");
-  EXPECT_EQ(Joined("ann,pen\n", "id,f\npen,2\nann,1\n", {.bipartite = true}), "[2, 1] 1 2");
+  EXPECT_EQ(Joined("user,item\nann,pen\n", "id,f\npen,2\nann,1\n", {.bipartite = true}), "[2, 1] 1 2");
   EXPECT_THAT(Joined("b,a\na,b\n", "id,f\na,1\n"), HasSubstr("the node 'b' has no row"));
   EXPECT_THAT(Joined("0,0\n", "id,f\n0,1\n", {.bipartite = true}), HasSubstr("share ids"));
 }

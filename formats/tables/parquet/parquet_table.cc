@@ -46,7 +46,7 @@ class ParquetTable final : public Table {
     has_header = true;
     for (const auto& field : schema.fields()) {
       const bool pandas_index = field->name().starts_with("__index_level_");
-      columns.push_back({pandas_index ? "" : field->name(), IsNumeric(*field->type()),
+      columns.push_back({pandas_index ? "index" : field->name(), IsNumeric(*field->type()),
                          field->type()->ToString()});
     }
   }

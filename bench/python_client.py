@@ -1,0 +1,47 @@
+"""Times the Python client beside the C++ client, over loopback.
+
+    python bench/python_client.py [--device cpu] [--seconds 5] [--scale 0.1]
+
+The server, the graph and the options are those of serving.py.
+"""
+
+import json
+import random
+import statistics
+import sys
+import timeit
+from collections.abc import Callable
+
+import numpy as np
+import serving
+
+WIDTH = 378  # makes X 256 MB
+
+
+def median_ms(call: Callable[[], object], repeats: int) -> float:
+    return 1e3 * statistics.median(timeit.repeat(call, number=1, repeat=repeats))
+
+
+def query(bench: serving.Bench) -> None:
+    graph = bench.serve("arxiv-like")
+    rows = bench.client.graph_info(graph).rows
+    bench.client.infer(graph, graph)  # fills the cache
+    native = bench.load_test(graph, "--clients=1")["queries"]["p50_ms"]
+    own = median_ms(lambda: bench.client.infer(graph, graph, [random.randrange(rows)]), 5000)
+    bench.report("node query in C++: p50 ms", native)
+    bench.report("node query: ms that Python adds", own - native, "<= 0.2")
+
+
+def spmm(bench: serving.Bench) -> None:
+    graph = bench.serve("arxiv-like")
+    x = np.ones((bench.client.graph_info(graph).rows, WIDTH), np.float32)
+    options = [f"--width={WIDTH}", "--clients=1", "--warmup=1", "--requests=9", "--json"]
+    native = json.loads(bench.command("load-test", graph, *options))["queries"]["p50_ms"]
+    own = median_ms(lambda: bench.client.spmm(graph, x), 9)
+    bench.report(f"SpMM of {x.nbytes / 1e6:.0f} MB in C++: p50 ms", native)
+    bench.report("the same: Python's time over that", own / native, "<= 1.2")
+
+
+if __name__ == "__main__":
+    serving.PARTS = {"query": query, "spmm": spmm}
+    sys.exit(serving.main())
