@@ -12,6 +12,7 @@
 #include <algorithm>
 #include <climits>
 
+#include "absl/log/log.h"
 #include "absl/time/clock.h"
 #include "common/status.h"
 
@@ -86,11 +87,14 @@ class GatedCredentials final : public grpc::ServerCredentials {
   }
 };
 
-// Counts a call that the gate let through.
+// Counts a call that the gate let through, and lives until its reply has been sent.
 class CallRecorder final : public experimental::Interceptor {
  public:
-  CallRecorder(std::string_view label, metrics::Metrics& metrics)
-      : label_(label), metrics_(metrics) {}
+  CallRecorder(std::string_view label, metrics::Metrics& metrics, std::atomic<int>& in_flight)
+      : label_(label), metrics_(metrics), in_flight_(in_flight) {
+    ++in_flight_;
+  }
+  ~CallRecorder() override { --in_flight_; }
 
   void Intercept(experimental::InterceptorBatchMethods* batch) override {
     if (batch->QueryInterceptionHookPoint(experimental::InterceptionHookPoints::PRE_SEND_STATUS)) {
@@ -103,20 +107,24 @@ class CallRecorder final : public experimental::Interceptor {
  private:
   const std::string_view label_;
   metrics::Metrics& metrics_;
+  std::atomic<int>& in_flight_;
   const absl::Time start_ = absl::Now();
 };
 
 class CallRecorderFactory final : public experimental::ServerInterceptorFactoryInterface {
  public:
-  explicit CallRecorderFactory(metrics::Metrics& metrics) : metrics_(metrics) {}
+  CallRecorderFactory(metrics::Metrics& metrics, std::atomic<int>& in_flight)
+      : metrics_(metrics), in_flight_(in_flight) {}
 
   experimental::Interceptor* CreateServerInterceptor(experimental::ServerRpcInfo* call) override {
     const Method method = FindMethod(absl::NullSafeStringView(call->method()));
-    return method.needs == Role::kNone ? nullptr : new CallRecorder(method.label, metrics_);
+    return method.needs == Role::kNone ? nullptr
+                                       : new CallRecorder(method.label, metrics_, in_flight_);
   }
 
  private:
   metrics::Metrics& metrics_;
+  std::atomic<int>& in_flight_;
 };
 
 // As gRPC's options have it: INT_MAX is without end.
@@ -153,7 +161,8 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::Start(const ListenerOptions&
       std::make_shared<GatedCredentials>(options.security, listener->gate_, metrics),
       &listener->address_.port);
   std::vector<std::unique_ptr<experimental::ServerInterceptorFactoryInterface>> interceptors;
-  interceptors.push_back(std::make_unique<CallRecorderFactory>(metrics));
+  interceptors.push_back(
+      std::make_unique<CallRecorderFactory>(metrics, listener->calls_in_flight_));
   builder.experimental().SetInterceptorCreators(std::move(interceptors));
   for (const auto& service : listener->services_) builder.RegisterService(service.get());
 
@@ -188,8 +197,13 @@ void Listener::Stop(absl::Time deadline) {
   // Shutdown answers CANCELLED, which stock clients do not retry, to calls that have not reached a
   // handler yet. So turn new ones away first, and give those just past the gate time to get there.
   gate_.SetState(Gate::State::kClosed);
-  absl::SleepFor(absl::Milliseconds(100));
-  server_->Shutdown(absl::ToChronoTime(deadline));
+  do {
+    absl::SleepFor(absl::Milliseconds(100));
+  } while (calls_in_flight_ > 0 && absl::Now() < deadline);
+  LOG_IF(WARNING, calls_in_flight_ > 0)
+      << "Cancelling calls in flight: " << calls_in_flight_.load();
+  // It would also wait 20 s for a peer that has nothing in flight and does not say goodbye.
+  server_->Shutdown(absl::ToChronoTime(std::min(deadline, absl::Now() + absl::Seconds(1))));
 }
 
 }  // namespace tilegraph::rpc

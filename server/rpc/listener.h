@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <string>
 #include <vector>
@@ -58,6 +59,7 @@ class Listener {
   base::Address address_;
   const Services services_;
   Gate gate_;
+  std::atomic<int> calls_in_flight_ = 0;
   std::unique_ptr<AccessFileWatcher> access_watcher_;
   std::unique_ptr<grpc::Server> server_;
 };
