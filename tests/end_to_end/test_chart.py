@@ -7,7 +7,6 @@ import ssl
 import urllib.request
 
 import pytest
-
 from tests.end_to_end.operating import (
     CHART,
     ROOT,
