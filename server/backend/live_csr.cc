@@ -1,6 +1,7 @@
 #include "server/backend/live_csr.h"
 
 #include <cmath>
+#include <future>
 #include <numeric>
 #include <type_traits>
 #include <utility>
@@ -14,6 +15,7 @@ using Weight = LiveCsr::Weight;
 
 // Below this many entries, waking the other threads costs more than it saves.
 constexpr int64_t kParallelEntries = 1 << 18;
+constexpr size_t kLargeBatch = 512;
 
 Weight WeightAt(const kernels::Values& values, int64_t position) {
   return std::visit(
@@ -81,8 +83,10 @@ LiveCsr::Base LiveCsr::Summarize(std::shared_ptr<const Csr> csr, EdgeOrder edge_
   if (matrix.rows != matrix.cols) return base;
   base.column_counts.resize(matrix.cols);
   base.loop_counts.resize(matrix.rows);
+#pragma omp parallel for if (matrix.entries() > kParallelEntries) schedule(dynamic, 1024)
   for (int32_t row = 0; row < matrix.rows; ++row) {
     for (const int32_t col : matrix.Row(row)) {
+#pragma omp atomic
       ++base.column_counts[col];
       if (col == row) ++base.loop_counts[row];
     }
@@ -250,6 +254,16 @@ void LiveCsr::Apply(const Changes& changes) {
 
   if (changes.added.empty()) return;
   if (!value_type_) value_type_ = kernels::TypeOf(changes.weights);
+  // Rows and columns are kept apart, and both wait mostly for memory.
+  const auto launch =
+      changes.added.size() > kLargeBatch ? std::launch::async : std::launch::deferred;
+  std::future<void> columns = std::async(launch, [&] {
+    for (size_t i = 0; i < changes.added.size(); ++i) {
+      ColumnSums& sums = EditColumn(changes.added[i].col);
+      ++sums.count;
+      sums.weight += WeightAt(changes.weights, i).real();
+    }
+  });
   std::vector<uint32_t> order(changes.added.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, [&](uint32_t i) { return changes.added[i]; });
@@ -258,13 +272,11 @@ void LiveCsr::Apply(const Changes& changes) {
   for (const uint32_t i : order) {
     sorted.push_back(changes.added[i]);
     added.push_back({changes.added[i].col, arrivals_ + i, WeightAt(changes.weights, i)});
-    ColumnSums& sums = EditColumn(added.back().col);
-    ++sums.count;
-    sums.weight += added.back().weight.real();
   }
   ForEachRun(sorted, [&](int32_t row, size_t begin, size_t count) {
     Add(row, std::span(added).subspan(begin, count));
   });
+  columns.get();
   arrivals_ += added.size();
   entries_ += std::ssize(added);
 }

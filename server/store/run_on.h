@@ -13,4 +13,12 @@ auto RunOn(backend::Device& device, const Work& work) -> decltype(work()) {
   return result;
 }
 
+// The same for backend::Catching.
+template <typename Work>
+auto RunOnHost(const Work& work) -> decltype(work()) {
+  decltype(work()) result;
+  TG_RETURN_IF_ERROR(backend::Catching([&] { return (result = work()).status(); }));
+  return result;
+}
+
 }  // namespace tilegraph::store

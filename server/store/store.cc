@@ -51,13 +51,11 @@ struct Store::Parts {
   template <typename Source>
   absl::StatusOr<std::shared_ptr<GraphVersion>> MakeGraph(std::string_view name, Source source,
                                                           backend::Device& device) const {
-    return RunOn(device, [&]() -> absl::StatusOr<std::shared_ptr<GraphVersion>> {
-      TG_ASSIGN_OR_RETURN(const CheckedGraph checked,
-                          Check(std::move(source), options.limits, device.memory()));
-      TG_ASSIGN_OR_RETURN(auto graph, Place(checked, device));
-      graph->name = name;
-      return graph;
-    });
+    const auto check = [&] { return Check(std::move(source), options.limits, device.memory()); };
+    TG_ASSIGN_OR_RETURN(const CheckedGraph checked, RunOnHost(check));
+    TG_ASSIGN_OR_RETURN(auto graph, RunOn(device, [&] { return Place(checked, device); }));
+    graph->name = name;
+    return graph;
   }
 
   absl::StatusOr<std::shared_ptr<ModelVersion>> MakeModel(std::string_view name,
@@ -241,7 +239,7 @@ absl::StatusOr<GraphHandle> Store::UpdateGraph(std::string_view name, const Upda
 }
 
 absl::StatusOr<GraphHandle> Store::WhatIf(const GraphVersion& graph, const Update& update) const {
-  return RunOn(graph.device(), [&]() -> absl::StatusOr<GraphHandle> {
+  return RunOnHost([&]() -> absl::StatusOr<GraphHandle> {
     TG_ASSIGN_OR_RETURN(const Batch batch, Resolve(graph, update, parts_->options.limits));
     TG_ASSIGN_OR_RETURN(const auto imagined, Apply(graph, {&batch, 1}));
     imagined->version = graph.version;

@@ -53,7 +53,7 @@ class Store {
   absl::StatusOr<GraphHandle> UpdateGraph(std::string_view name, const Update& update,
                                           const UpdateOptions& options = {});
   // `graph` with the update applied, for the caller alone. It keeps the version number. Touches no
-  // disk.
+  // device and no disk.
   absl::StatusOr<GraphHandle> WhatIf(const GraphVersion& graph, const Update& update) const;
   // Folds the pending changes into the prepared matrix now, as the store does by itself in the
   // background once they are many. The version and the serial stay.

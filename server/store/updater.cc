@@ -29,6 +29,9 @@ constexpr int64_t kLeastRefusedLogBytes = 256 << 20;
 constexpr int kMostCatchUpRounds = 8;
 constexpr int64_t kSmallCatchUpBytes = 64 << 10;
 
+// Freeing what such a batch has replaced takes long enough to be worth a thread.
+constexpr int64_t kLargeBatchBytes = 8 << 10;
+
 constexpr absl::Duration kRestAfterFailure = absl::Seconds(1);
 
 int64_t BytesOf(const GraphVersion& graph) {
@@ -39,11 +42,6 @@ int64_t BytesOf(std::span<const Batch> batches) {
   int64_t bytes = 0;
   for (const Batch& batch : batches) bytes += batch.bytes();
   return bytes;
-}
-
-absl::StatusOr<std::shared_ptr<GraphVersion>> ApplyOnDevice(const GraphVersion& graph,
-                                                            std::span<const Batch> batches) {
-  return RunOn(graph.device(), [&] { return Apply(graph, batches); });
 }
 
 }  // namespace
@@ -89,7 +87,7 @@ void Updater::Forget(std::string_view name) {
 
 absl::StatusOr<GraphHandle> Updater::Update(std::string_view name, const store::Update& update,
                                             const UpdateOptions& options) {
-  TG_ASSIGN_OR_RETURN(const GraphHandle current, shelf_.Get(name));
+  TG_ASSIGN_OR_RETURN(GraphHandle current, shelf_.Get(name));
   uint32_t fingerprint = 0;
   if (!options.id.empty()) {
     if (options.id.size() > kLongestUpdateId) {
@@ -124,11 +122,15 @@ absl::StatusOr<GraphHandle> Updater::Update(std::string_view name, const store::
     }
     return Apply(*current, {&batch, 1});
   };
-  TG_ASSIGN_OR_RETURN(GraphHandle next, RunOn(current->device(), prepare));
+  TG_ASSIGN_OR_RETURN(GraphHandle next, RunOnHost(prepare));
   TG_RETURN_IF_ERROR(
       folder_.catalog().Append(name, next->version, record, options.id, fingerprint));
   shelf_.Put(next, Origin::kRequest);
 
+  if (batch.bytes() > kLargeBatchBytes) {
+    backlog->freeing =
+        std::async(std::launch::async, [old = std::move(current)]() mutable { old.reset(); });
+  }
   backlog->bytes += batch.bytes();
   if (backlog->missed) backlog->missed->push_back(std::move(batch));
   ScheduleIfDue(*next, *backlog);
@@ -144,7 +146,7 @@ absl::Status Updater::Replay(const GraphVersion& graph, const Catalog::Item& ite
     }
     return Apply(graph, batches);
   };
-  TG_ASSIGN_OR_RETURN(const GraphHandle current, RunOn(graph.device(), replay));
+  TG_ASSIGN_OR_RETURN(const GraphHandle current, RunOnHost(replay));
   shelf_.Put(current, Origin::kRequest);
   const std::shared_ptr<Backlog> backlog = BacklogOf(item.name);
   backlog->bytes = BytesOf(batches);
@@ -214,12 +216,13 @@ absl::Status Updater::Compact(const GraphVersion& from, const std::shared_ptr<Ba
   GraphHandle replaced;  // freed after the turn, as that takes long
   for (int round = 1;; ++round) {
     std::vector<Batch> missed;
+    const auto catch_up = [&] { return Apply(*folded, missed); };
     {
       const auto turn = shelf_.TakeTurn(from.name);
       if (!IsCurrent(from.name, backlog)) return absl::OkStatus();
       missed.swap(*backlog->missed);
       if (round == kMostCatchUpRounds || BytesOf(missed) <= kSmallCatchUpBytes) {
-        TG_ASSIGN_OR_RETURN(folded, ApplyOnDevice(*folded, missed));
+        TG_ASSIGN_OR_RETURN(folded, RunOnHost(catch_up));
         TG_ASSIGN_OR_RETURN(replaced, shelf_.Get(from.name));
         TG_RETURN_IF_ERROR(folder_.catalog().Rebase(from.name, *staged, from.version));
         folded->serial = replaced->serial;
@@ -228,7 +231,7 @@ absl::Status Updater::Compact(const GraphVersion& from, const std::shared_ptr<Ba
         return absl::OkStatus();
       }
     }
-    TG_ASSIGN_OR_RETURN(folded, ApplyOnDevice(*folded, missed));
+    TG_ASSIGN_OR_RETURN(folded, RunOnHost(catch_up));
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <future>
 #include <memory>
 #include <optional>
 #include <string>
@@ -46,6 +47,7 @@ class Updater {
   struct Backlog {
     int64_t bytes = 0;
     std::optional<std::vector<Batch>> missed;  // by the compaction that is running
+    std::future<void> freeing;                 // the version before a large update
   };
 
   std::shared_ptr<Backlog> BacklogOf(std::string_view name);
