@@ -6,8 +6,8 @@
 
 #include "common/status.h"
 #include "formats/arrays/npy.h"
+#include "formats/stored_ids.h"
 #include "snapshot/folder.h"
-#include "snapshot/ids.h"
 
 namespace tilegraph::snapshot {
 namespace {
@@ -57,41 +57,6 @@ absl::Status ParseFacts(const Bytes& text, Graph& graph) {
 
 }  // namespace
 
-void PutIds(const formats::NodeIds& ids, const std::string& name, formats::NamedArrays& arrays) {
-  if (const auto* integers = std::get_if<0>(&ids)) {
-    arrays[name] = Array::Of(*integers);
-    return;
-  }
-  std::string joined;
-  std::vector<int64_t> ends;
-  for (const std::string& text : std::get<1>(ids)) ends.push_back(std::ssize(joined += text));
-  arrays[name] = {formats::DType::kUInt8, {std::ssize(joined)}, Bytes::Of(std::move(joined))};
-  arrays[name + "_ends"] = Array::Of(std::move(ends));
-}
-
-absl::StatusOr<std::optional<formats::NodeIds>> GetIds(const formats::NamedArrays& arrays,
-                                                       const std::string& name) {
-  const auto ids = arrays.find(name), text_ends = arrays.find(name + "_ends");
-  if (ids == arrays.end()) return std::nullopt;
-  if (text_ends == arrays.end()) {
-    TG_ASSIGN_OR_RETURN(formats::NodeIds integers, formats::ToVector<int64_t>(ids->second));
-    return integers;
-  }
-  TG_ASSIGN_OR_RETURN(const auto ends, formats::ToVector<int64_t>(text_ends->second));
-  const std::string_view joined = ids->second.data.view();
-  std::vector<std::string> texts;
-  texts.reserve(ends.size());
-  int64_t begin = 0;
-  for (const int64_t end : ends) {
-    if (end < begin || end > std::ssize(joined)) {
-      return absl::DataLossError(absl::StrCat(name, "_ends holds the bad position ", end));
-    }
-    texts.emplace_back(joined.substr(begin, end - begin));
-    begin = end;
-  }
-  return formats::NodeIds(std::move(texts));
-}
-
 Graph Graph::From(formats::Graph graph) {
   formats::Matrix& matrix = graph.matrix;
   Graph result{.rows = matrix.rows,
@@ -116,8 +81,8 @@ absl::Status Write(const fs::path& folder, const Graph& graph) {
   for (const auto& [name, member] : kArrays) {
     if (graph.*member) arrays[name] = *(graph.*member);
   }
-  if (graph.names) PutIds(*graph.names, "names", arrays);
-  if (graph.item_names) PutIds(*graph.item_names, "item_names", arrays);
+  if (graph.names) formats::PutIds(*graph.names, "names", arrays);
+  if (graph.item_names) formats::PutIds(*graph.item_names, "item_names", arrays);
 
   json facts = {{"rows", graph.rows},
                 {"cols", graph.cols},
@@ -147,8 +112,8 @@ absl::StatusOr<Graph> ReadGraph(const fs::path& folder) {
   for (const auto& [name, member] : kArrays) {
     if (const auto found = arrays.find(name); found != arrays.end()) graph.*member = found->second;
   }
-  TG_ASSIGN_OR_RETURN(graph.names, GetIds(arrays, "names"));
-  TG_ASSIGN_OR_RETURN(graph.item_names, GetIds(arrays, "item_names"));
+  TG_ASSIGN_OR_RETURN(graph.names, formats::GetIds(arrays, "names"));
+  TG_ASSIGN_OR_RETURN(graph.item_names, formats::GetIds(arrays, "item_names"));
   return graph;
 }
 

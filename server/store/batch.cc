@@ -7,8 +7,8 @@
 #include "absl/crc/crc32c.h"
 #include "common/status.h"
 #include "formats/arrays/safetensors.h"
+#include "formats/stored_ids.h"
 #include "server/store/host_data.h"
-#include "snapshot/ids.h"
 
 namespace tilegraph::store {
 namespace {
@@ -91,8 +91,8 @@ absl::StatusOr<std::shared_ptr<GraphVersion>> Apply(const GraphVersion& graph,
 absl::StatusOr<std::string> Serialize(const Batch& batch) {
   const Changes& changes = batch.changes;
   formats::NamedArrays arrays;
-  if (SizeOf(batch.added_ids) > 0) snapshot::PutIds(batch.added_ids, "ids", arrays);
-  if (SizeOf(batch.added_item_ids) > 0) snapshot::PutIds(batch.added_item_ids, "item_ids", arrays);
+  if (SizeOf(batch.added_ids) > 0) formats::PutIds(batch.added_ids, "ids", arrays);
+  if (SizeOf(batch.added_item_ids) > 0) formats::PutIds(batch.added_item_ids, "item_ids", arrays);
   if (!changes.removed.empty()) arrays["removed"] = AsPairs(changes.removed);
   if (!changes.added.empty()) arrays["added"] = AsPairs(changes.added);
   if (std::optional<formats::Array> weights = Borrow(changes.weights)) {
@@ -111,8 +111,8 @@ absl::StatusOr<std::string> Serialize(const Batch& batch) {
 
 absl::StatusOr<Batch> ParseBatch(const formats::Bytes& file) {
   TG_ASSIGN_OR_RETURN(const formats::NamedArrays arrays, formats::ParseSafetensors(file));
-  TG_ASSIGN_OR_RETURN(auto ids, snapshot::GetIds(arrays, "ids"));
-  TG_ASSIGN_OR_RETURN(auto item_ids, snapshot::GetIds(arrays, "item_ids"));
+  TG_ASSIGN_OR_RETURN(auto ids, formats::GetIds(arrays, "ids"));
+  TG_ASSIGN_OR_RETURN(auto item_ids, formats::GetIds(arrays, "item_ids"));
   Batch batch{std::move(ids).value_or(Ids()), std::move(item_ids).value_or(Ids())};
   Changes& changes = batch.changes;
   const auto copy = []<typename T>(const formats::Array& array, std::vector<T>& into) {
@@ -138,7 +138,7 @@ uint32_t Fingerprint(const Update& update) {
   };
   const auto add_ids = [&](const Ids& ids) {
     formats::NamedArrays arrays;
-    snapshot::PutIds(ids, "ids", arrays);
+    formats::PutIds(ids, "ids", arrays);
     for (const auto& [name, array] : arrays) add(array.data.view());
   };
   const auto add_tensor = [&](const at::Tensor& tensor) {

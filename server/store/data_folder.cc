@@ -78,7 +78,11 @@ absl::StatusOr<std::unique_ptr<DataFolder>> DataFolder::Open(const fs::path& pat
     return folder;
   }
   const fs::path& root = folder->path_;
-  TG_RETURN_IF_ERROR(snapshot::MakeFolders(root));
+  if (std::error_code error; !fs::exists(root, error)) {
+    TG_RETURN_IF_ERROR(snapshot::MakeFolders(root));
+    fs::permissions(root, fs::perms::group_all | fs::perms::others_all, fs::perm_options::remove,
+                    error);
+  }
   TG_RETURN_IF_ERROR(folder->Lock());
   const absl::StatusOr<formats::Bytes> format = formats::ReadFile(root / kFormatFile);
   if (absl::IsNotFound(format.status())) {

@@ -49,10 +49,13 @@ struct Store::Parts {
 
   // `source` is a GraphSource or a snapshot.
   template <typename Source>
-  absl::StatusOr<std::shared_ptr<GraphVersion>> MakeGraph(std::string_view name, Source source,
-                                                          backend::Device& device) const {
-    const auto check = [&] { return Check(std::move(source), options.limits, device.memory()); };
-    TG_ASSIGN_OR_RETURN(const CheckedGraph checked, RunOnHost(check));
+  absl::StatusOr<CheckedGraph> CheckFor(backend::Device& device, Source source) const {
+    return RunOnHost([&] { return Check(std::move(source), options.limits, device.memory()); });
+  }
+
+  static absl::StatusOr<std::shared_ptr<GraphVersion>> MakeGraph(std::string_view name,
+                                                                 const CheckedGraph& checked,
+                                                                 backend::Device& device) {
     TG_ASSIGN_OR_RETURN(auto graph, RunOn(device, [&] { return Place(checked, device); }));
     graph->name = name;
     return graph;
@@ -72,8 +75,9 @@ struct Store::Parts {
                                                           std::string_view device = "") const {
     TG_ASSIGN_OR_RETURN(snapshot::Graph stored, snapshot::ReadGraph(path));
     backend::Device* const asked = FindDevice(device);
-    TG_ASSIGN_OR_RETURN(auto graph,
-                        MakeGraph(name, std::move(stored), asked ? *asked : *FindDevice("")));
+    backend::Device& chosen = asked ? *asked : *FindDevice("");
+    TG_ASSIGN_OR_RETURN(const CheckedGraph checked, CheckFor(chosen, std::move(stored)));
+    TG_ASSIGN_OR_RETURN(auto graph, MakeGraph(name, checked, chosen));
     graph->version = version;
     return graph;
   }
@@ -159,6 +163,13 @@ struct Store::Parts {
     return next;
   }
 
+  absl::StatusOr<GraphHandle> AddGraph(std::string_view name, const CheckedGraph& checked,
+                                       backend::Device& device, std::string_view asked_device) {
+    TG_ASSIGN_OR_RETURN(const auto graph, MakeGraph(name, checked, device));
+    TG_ASSIGN_OR_RETURN(const DataFolder::Staged staged, StageGraph(*folder, *graph));
+    return Commit(graphs, graph, staged, asked_device);
+  }
+
   template <typename Version>
   absl::Status Drop(Shelf<Version>& shelf, std::string_view name) {
     {
@@ -226,9 +237,14 @@ absl::StatusOr<GraphHandle> Store::LoadGraph(std::string_view name, GraphSource 
     return Invalid("there is no device ", base::Quoted(asked), "; this server has ",
                    absl::StrJoin(parts_->devices, ", ", add_name));
   }
-  TG_ASSIGN_OR_RETURN(const auto graph, parts_->MakeGraph(name, std::move(source), *device));
-  TG_ASSIGN_OR_RETURN(const DataFolder::Staged staged, StageGraph(*parts_->folder, *graph));
-  return parts_->Commit(parts_->graphs, graph, staged, asked);
+  TG_ASSIGN_OR_RETURN(const CheckedGraph checked, parts_->CheckFor(*device, std::move(source)));
+  return parts_->AddGraph(name, checked, *device, asked);
+}
+
+absl::StatusOr<GraphHandle> Store::AddGraph(std::string_view name, const CheckedGraph& graph,
+                                            backend::Device& device) {
+  TG_RETURN_IF_ERROR(parts_->CheckChangeable(parts_->graphs, name));
+  return parts_->AddGraph(name, graph, device, "");
 }
 
 absl::StatusOr<GraphHandle> Store::UpdateGraph(std::string_view name, const Update& update,

@@ -18,6 +18,8 @@
 
 namespace tilegraph::store {
 
+struct CheckedGraph;
+
 struct StoreOptions {
   std::string data_dir;    // empty keeps nothing on disk
   std::string repository;  // empty for none
@@ -49,6 +51,9 @@ class Store {
   absl::Status Restore();
 
   absl::StatusOr<GraphHandle> LoadGraph(std::string_view name, GraphSource source);
+  // The same for a graph that the server has computed, and that is within the limits.
+  absl::StatusOr<GraphHandle> AddGraph(std::string_view name, const CheckedGraph& graph,
+                                       backend::Device& device);
   // For a batch that was applied before, returns the current version.
   absl::StatusOr<GraphHandle> UpdateGraph(std::string_view name, const Update& update,
                                           const UpdateOptions& options = {});

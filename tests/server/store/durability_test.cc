@@ -149,6 +149,10 @@ TEST_P(DurabilityTest, TheFolderStaysBounded) {
   EXPECT_LT(fs::file_size(data_dir() / "catalog.sqlite"), 100 << 10);
 }
 
+TEST_P(DurabilityTest, OtherUsersCannotReadTheFolder) {
+  EXPECT_EQ(fs::status(data_dir()).permissions() & fs::perms::all, fs::perms::owner_all);
+}
+
 TEST_P(DurabilityTest, ASecondServerIsRefused) {
   EXPECT_THAT(Store::Open({&device()}, {.data_dir = data_dir()}),
               FailsWith(kFailedPrecondition, "in use by another server"));
