@@ -25,6 +25,9 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+// What a GPU needs beyond its budget, mostly for cuBLAS's workspaces.
+constexpr int64_t kLibraryBytes = int64_t{2} << 30;
+
 struct Selection {
   bool cuda = false;
   std::vector<int> ordinals;
@@ -38,7 +41,7 @@ absl::StatusOr<Selection> Select(std::string_view spec) {
     std::iota(all.ordinals.begin(), all.ordinals.end(), 0);
     return all;
   }
-  const absl::Status malformed =
+  absl::Status malformed =
       Invalid("\"", spec, "\" is not a device: use auto, cpu, cuda:0 or a list such as cuda:0,1");
   Selection listed{absl::ConsumePrefix(&spec, "cuda:")};
   if (!listed.cuda && !absl::ConsumePrefix(&spec, "cpu:")) return malformed;
@@ -104,12 +107,18 @@ absl::StatusOr<std::vector<std::unique_ptr<Device>>> Device::Open(std::string_vi
     int64_t budget = base::HostMemoryBytes() / 10 * 6 / std::ssize(selection.ordinals);
     if (selection.cuda) {
       TG_ASSIGN_OR_RETURN(gpu, kernels::OpenGpu(ordinal, options.family));
-      TG_RETURN_IF_ERROR(Within(gpu->name, Catching([&] {
-                                  at::globalContext().lazyInitDevice(c10::kCUDA);
-                                  budget = MemoryOf(*gpu).free / 10 * 9 /
-                                           std::ranges::count(selection.ordinals, ordinal);
-                                  return absl::OkStatus();
-                                })));
+      TG_RETURN_IF_ERROR(
+          Within(gpu->name, Catching([&] {
+                   at::globalContext().lazyInitDevice(c10::kCUDA);
+                   const int64_t sharers = std::ranges::count(selection.ordinals, ordinal);
+                   budget = options.memory_bytes.value_or(FreeBytes(*gpu) / 10 * 9 / sharers);
+                   // Freed blocks stay in libtorch's cache, which would otherwise grow to fill the
+                   // card.
+                   CapAllocator(*gpu, options.memory_bytes
+                                          ? static_cast<double>(budget) * sharers + kLibraryBytes
+                                          : gpu->memory_bytes);
+                   return absl::OkStatus();
+                 })));
     }
     const absl::Duration stuck_after =
         options.stuck_after.value_or(gpu ? absl::Minutes(5) : absl::InfiniteDuration());
@@ -137,15 +146,6 @@ Device::~Device() {
 c10::Device Device::torch_device() const {
   return gpu_ ? c10::Device(c10::kCUDA, static_cast<c10::DeviceIndex>(gpu_->ordinal))
               : c10::Device(c10::kCPU);
-}
-
-int64_t Device::AllocatedBytes() const {
-  int64_t bytes = 0;
-  Catching([&] {
-    if (gpu_) bytes = MemoryOf(*gpu_).allocated;
-    return absl::OkStatus();
-  }).IgnoreError();  // a fault is for Run to report
-  return bytes;
 }
 
 absl::Status Device::Run(absl::FunctionRef<absl::Status()> work, const RunOptions& options) {

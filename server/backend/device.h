@@ -66,9 +66,6 @@ class Device {
   // Reserve here before allocating anything whose size a user chose.
   base::MemoryBudget& memory() { return memory_; }
 
-  // The bytes that libtorch holds in tensors on this GPU; 0 for the CPU.
-  int64_t AllocatedBytes() const;
-
   // Runs `work` on the calling thread with this device and one of its streams current, and returns
   // once the device has finished it, so what it made may be used or freed from any thread. What it
   // reads from earlier runs must stay alive until then. Every use of libtorch goes through here: it

@@ -149,17 +149,22 @@ std::unique_ptr<Stream> Stream::Create([[maybe_unused]] const std::optional<kern
   return std::make_unique<CpuStream>();
 }
 
-GpuMemory MemoryOf([[maybe_unused]] const kernels::Gpu& gpu) {
+int64_t FreeBytes([[maybe_unused]] const kernels::Gpu& gpu) {
+  size_t free = 0;
+#if TILEGRAPH_CUDA
+  const c10::cuda::CUDAGuard guard(static_cast<c10::DeviceIndex>(gpu.ordinal));
+  size_t total = 0;
+  C10_CUDA_CHECK(cudaMemGetInfo(&free, &total));
+#endif
+  return static_cast<int64_t>(free);
+}
+
+void CapAllocator([[maybe_unused]] const kernels::Gpu& gpu, [[maybe_unused]] double bytes) {
 #if TILEGRAPH_CUDA
   const auto ordinal = static_cast<c10::DeviceIndex>(gpu.ordinal);
   const c10::cuda::CUDAGuard guard(ordinal);
-  size_t free = 0;
-  size_t total = 0;
-  C10_CUDA_CHECK(cudaMemGetInfo(&free, &total));
-  return {static_cast<int64_t>(free),
-          c10::cuda::CUDACachingAllocator::getDeviceStats(ordinal).allocated_bytes[0].current};
-#else
-  return {};
+  c10::cuda::CUDACachingAllocator::setMemoryFraction(std::min(bytes / gpu.memory_bytes, 1.0),
+                                                     ordinal);
 #endif
 }
 

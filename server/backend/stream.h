@@ -31,11 +31,9 @@ class Stream {
   virtual CUstream_st* handle() const = 0;
 };
 
-struct GpuMemory {
-  int64_t free = 0;       // according to the driver
-  int64_t allocated = 0;  // in libtorch's tensors
-};
+int64_t FreeBytes(const kernels::Gpu& gpu);
 
-GpuMemory MemoryOf(const kernels::Gpu& gpu);
+// Bounds what libtorch takes from the driver. It empties its cache before it fails.
+void CapAllocator(const kernels::Gpu& gpu, double bytes);
 
 }  // namespace tilegraph::backend

@@ -27,9 +27,9 @@ struct Limits {
   Limit nodes{1'000'000'000, "--max-nodes", "rows or columns of a graph"};
   Limit entries{2'000'000'000, "--max-entries", "entries of a graph"};
   Limit width{1 << 20, "--max-width", "columns of a dense tensor"};
-  Limit name_length{128, "--max-name-length", "bytes in the name of a graph, model or tensor"};
+  Limit name_length{128, "--max-name-length", "bytes in the name of a graph or model"};
   Limit node_name_length{1024, "--max-node-name-length", "bytes in the name of a node"};
-  Limit upload_bytes{64 * kGiB, "--max-upload-bytes", "bytes sent with one request"};
+  Limit upload_bytes{64 * kGiB, "--max-upload-bytes", "bytes in one tensor"};
   Limit idle_upload_seconds{60, "--max-idle-upload-seconds", "seconds a transfer may stall"};
   Limit model_bytes{16 * kGiB, "--max-model-bytes", "bytes in a model"};
   Limit model_depth{4096, "--max-model-depth", "operations in a model"};

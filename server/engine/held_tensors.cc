@@ -171,7 +171,7 @@ absl::StatusOr<std::string> HeldTensors::Add(std::shared_ptr<Entry> entry) {
   std::string name = absl::BytesToHexString({random, sizeof random});
   absl::MutexLock lock(mutex_);
   TG_RETURN_IF_ERROR(limits_.kept_tensors.Check(std::ssize(entries_) + 1));
-  entries_.emplace(name, std::move(entry));
+  entries_[name] = std::move(entry);
   return name;
 }
 

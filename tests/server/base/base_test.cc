@@ -51,8 +51,8 @@ TEST(MemoryBudgetTest, ReservationsReturnTheirBytes) {
 
 TEST(MemoryBudgetTest, EvictsOnlyWhatIsNeeded) {
   MemoryBudget budget("host", 100);
-  std::vector<Reservation> cache;
-  for (int i = 0; i < 10; ++i) cache.push_back(budget.Reserve(10, "x").value());
+  std::vector<Reservation> cache(10);
+  for (Reservation& entry : cache) entry = budget.Reserve(10, "x").value();
   budget.SetEvictor([&] {
     if (cache.empty()) return false;
     cache.pop_back();
