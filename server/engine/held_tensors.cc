@@ -1,7 +1,6 @@
 #include "server/engine/held_tensors.h"
 
 #include <ATen/ops/empty.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -22,16 +21,6 @@ absl::Status CheckRange(const Dense& dense, int64_t offset, int64_t length) {
   if (offset >= 0 && length >= 0 && length <= dense.bytes() - offset) return absl::OkStatus();
   return Invalid(length, " bytes at offset ", offset, " do not lie within a tensor of ",
                  dense.bytes(), " bytes");
-}
-
-// Faulting in small pages would take longer than receiving their contents.
-void PreferHugePages(const at::Tensor& tensor) {
-  constexpr size_t kHugePage = size_t{2} << 20;
-  void* start = tensor.mutable_data_ptr();
-  size_t length = tensor.nbytes();
-  if (std::align(kHugePage, kHugePage, start, length) != nullptr) {
-    madvise(start, length / kHugePage * kHugePage, MADV_HUGEPAGE);  // only advice
-  }
 }
 
 }  // namespace
@@ -123,7 +112,6 @@ absl::StatusOr<std::string> HeldTensors::Create(const Layout& layout) {
   Dense dense{.tensor = at::empty(layout.shape, at::dtype(layout.type)),
               .reservation = std::make_shared<base::Reservation>(std::move(room)),
               .texts = layout.texts};
-  PreferHugePages(dense.tensor);
   return Add(std::make_shared<Entry>(std::move(dense), Entry::kUpload));
 }
 
