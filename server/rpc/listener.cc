@@ -36,18 +36,26 @@ std::vector<std::string_view> CertificateNames(const grpc_auth_context* peer) {
   return names;
 }
 
-grpc_server_credentials* NewTransportCredentials(const SecurityOptions& security) {
+// gRPC asks before each handshake. Its own file watcher would drop a good certificate for a broken
+// one, and then fail every new connection.
+grpc_ssl_certificate_config_reload_status FetchTlsFiles(
+    void* watcher, grpc_ssl_server_certificate_config** config) {
+  const std::optional<TlsFiles> files = static_cast<SecurityWatcher*>(watcher)->TakeNewTlsFiles();
+  if (!files) return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
+  const grpc_ssl_pem_key_cert_pair identity = {files->key.c_str(), files->certificate.c_str()};
+  *config = grpc_ssl_server_certificate_config_create(
+      files->client_ca.empty() ? nullptr : files->client_ca.c_str(), &identity, 1);
+  return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_NEW;
+}
+
+grpc_server_credentials* NewTransport(const SecurityOptions& security, SecurityWatcher& watcher) {
   if (security.certificate.empty()) return grpc_insecure_server_credentials_create();
-  experimental::TlsServerCredentialsOptions tls(
-      std::make_shared<experimental::FileWatcherCertificateProvider>(
-          security.key, security.certificate, security.client_ca, kReloadSeconds));
-  tls.watch_identity_key_cert_pairs();
-  if (!security.client_ca.empty()) {
-    tls.watch_root_certs();
-    // Not required, because health needs no credential and a token does as well.
-    tls.set_cert_request_type(GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_AND_VERIFY);
-  }
-  return grpc_tls_server_credentials_create(tls.c_credentials_options());
+  // A client certificate is never required: health needs no credential, and a token does as well.
+  const auto request = security.client_ca.empty() ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
+                                                  : GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_AND_VERIFY;
+  return grpc_ssl_server_credentials_create_with_options(
+      grpc_ssl_server_credentials_create_options_using_config_fetcher(request, FetchTlsFiles,
+                                                                      &watcher));
 }
 
 // TLS or plaintext, with the gate in front of every call. gRPC asks on a call's headers, so the
@@ -55,8 +63,8 @@ grpc_server_credentials* NewTransportCredentials(const SecurityOptions& security
 // cannot be had without TLS.
 class GatedCredentials final : public grpc::ServerCredentials {
  public:
-  GatedCredentials(const SecurityOptions& security, const Gate& gate, metrics::Metrics& metrics)
-      : ServerCredentials(NewTransportCredentials(security)) {
+  GatedCredentials(grpc_server_credentials* transport, const Gate& gate, metrics::Metrics& metrics)
+      : ServerCredentials(transport) {
     grpc_server_credentials_set_auth_metadata_processor(
         c_creds(), {.process = Process,
                     .destroy = [](void* state) { delete static_cast<State*>(state); },
@@ -139,10 +147,8 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::Start(const ListenerOptions&
                                                           metrics::Metrics& metrics) {
   TG_RETURN_IF_ERROR(CheckSecurity(options.address, options.security));
   std::unique_ptr<Listener> listener(new Listener(options, std::move(services)));
-  if (!options.security.access_file.empty()) {
-    TG_ASSIGN_OR_RETURN(listener->access_watcher_,
-                        AccessFileWatcher::Start(options.security, listener->gate_));
-  }
+  TG_ASSIGN_OR_RETURN(listener->watcher_,
+                      SecurityWatcher::Start(options.security, listener->gate_));
 
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
@@ -158,7 +164,8 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::Start(const ListenerOptions&
 
   builder.AddListeningPort(
       options.address.ToString(),
-      std::make_shared<GatedCredentials>(options.security, listener->gate_, metrics),
+      std::make_shared<GatedCredentials>(NewTransport(options.security, *listener->watcher_),
+                                         listener->gate_, metrics),
       &listener->address_.port);
   std::vector<std::unique_ptr<experimental::ServerInterceptorFactoryInterface>> interceptors;
   interceptors.push_back(

@@ -60,7 +60,7 @@ class Listener {
   const Services services_;
   Gate gate_;
   std::atomic<int> calls_in_flight_ = 0;
-  std::unique_ptr<AccessFileWatcher> access_watcher_;
+  std::unique_ptr<SecurityWatcher> watcher_;
   std::unique_ptr<grpc::Server> server_;
 };
 

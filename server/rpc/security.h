@@ -6,14 +6,12 @@
 #include <thread>
 
 #include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
 #include "absl/synchronization/notification.h"
 #include "server/base/address.h"
 #include "server/rpc/gate.h"
 
 namespace tilegraph::rpc {
-
-// How often the files below are read again.
-inline constexpr int kReloadSeconds = 1;
 
 struct SecurityOptions {
   // Paths; empty where not used.
@@ -25,27 +23,43 @@ struct SecurityOptions {
   bool insecure_open = false;
 };
 
-// Refuses an address that the options would leave unprotected, and TLS files that cannot be used.
+// Refuses an address that the options would leave unprotected.
 absl::Status CheckSecurity(const base::Address& address, const SecurityOptions& options);
 
-// Keeps a gate's access list that of a file. While the file is broken, the last good list holds.
-class AccessFileWatcher {
+// The contents of the TLS files, as PEM.
+struct TlsFiles {
+  std::string certificate;
+  std::string key;
+  std::string client_ca;
+
+  bool operator==(const TlsFiles&) const = default;
+};
+
+// Reads the files every second, and keeps a gate's access list up to date. While a file is broken,
+// what it last held stays in use. Thread-safe.
+class SecurityWatcher {
  public:
-  // Fails if the file is broken now. `gate` outlives the watcher.
-  static absl::StatusOr<std::unique_ptr<AccessFileWatcher>> Start(const SecurityOptions& options,
-                                                                  Gate& gate);
-  ~AccessFileWatcher();
+  // Fails if a file is broken now. `gate` outlives the watcher.
+  static absl::StatusOr<std::unique_ptr<SecurityWatcher>> Start(const SecurityOptions& options,
+                                                                Gate& gate);
+  ~SecurityWatcher();
+
+  // Empty if they have not changed since the last call.
+  std::optional<TlsFiles> TakeNewTlsFiles();
 
  private:
-  AccessFileWatcher(SecurityOptions options, Gate& gate);
+  SecurityWatcher(SecurityOptions options, Gate& gate);
 
-  // Returns whether the list has changed.
-  absl::StatusOr<bool> Load();
+  absl::Status LoadTls();
+  absl::Status LoadAccess();
   void Watch();
 
   const SecurityOptions options_;
   Gate& gate_;
-  std::optional<AccessList> loaded_;
+  std::optional<TlsFiles> tls_;
+  std::optional<AccessList> access_;
+  absl::Mutex mutex_;
+  std::optional<TlsFiles> new_tls_ ABSL_GUARDED_BY(mutex_);
   absl::Notification stopping_;
   std::thread thread_;
 };

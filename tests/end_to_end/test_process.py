@@ -1,17 +1,28 @@
 """The server as a process: its flags, ports, health, and how it ends."""
 
+import json
+import os
 import queue
 import re
 import signal
 import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import grpc
 import numpy as np
 import pytest
 import scipy.sparse
-from tests.end_to_end.operating import ROOT, connect, eventually, http, is_serving, outcome
+from tests.end_to_end.operating import (
+    ROOT,
+    connect,
+    eventually,
+    free_port,
+    http,
+    is_serving,
+    outcome,
+)
 
 import tilegraph
 from tilegraph._api import METHODS, pb
@@ -50,8 +61,8 @@ def test_a_wrong_flag_is_named_in_one_line(start_server, arguments, status, comp
 def test_every_flag_is_documented(bin_dir):
     text = subprocess.check_output([bin_dir / "tilegraph-server", "--help"], text=True)
     flags = set(re.findall(r"--[a-z-]+", text)) - {"--help", "--version"}
-    page = (ROOT / "docs" / "operations.md").read_text()
-    assert flags == set(re.findall(r"^\| `(--[a-z-]+)", page, re.MULTILINE))
+    pages = "".join((ROOT / "docs" / name).read_text() for name in ("operations.md", "requests.md"))
+    assert flags == set(re.findall(r"^\| `(--[a-z-]+)", pages, re.MULTILINE))
 
 
 def test_limits_come_from_flags(start_server):
@@ -97,6 +108,25 @@ def test_the_metrics_port_serves_nothing_else_and_outlasts_silent_peers(server):
         assert outcome(channel, METHODS["GetStatus"].path) == "UNAVAILABLE"
     for peer in silent:
         peer.close()
+
+
+def test_a_restoring_server_is_live_but_not_ready(start_server, command, tmp_path):
+    scipy.sparse.save_npz(tmp_path / "ring.npz", RING)
+    published = command("publish", "graph", tmp_path, "ring", tmp_path / "ring.npz", "--json")
+    for file in Path(json.loads(published.stdout)["folder"]).iterdir():
+        file.unlink()
+        os.mkfifo(file)  # a volume that never answers
+    address, metrics = (f"127.0.0.1:{free_port()}" for _ in range(2))
+    flags = [f"--listen={address}", f"--metrics-listen={metrics}", f"--repository={tmp_path}"]
+    server = start_server(*flags, wait=False)
+    server.address, server.metrics_address = address, metrics
+
+    eventually(lambda: "\ntilegraph_ready 0" in http(f"http://{metrics}/metrics")[1])
+    assert health_of(server) == ([200, 503], [True, False, False])
+    with connect(address) as channel:
+        assert outcome(channel, METHODS["GetStatus"].path) == "OK"
+        assert outcome(channel, METHODS["ListGraphs"].path) == "UNAVAILABLE"
+    assert server.stop() == 0
 
 
 def test_a_draining_server_is_live_and_answers_but_is_not_ready(start_server):

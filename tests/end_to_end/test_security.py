@@ -105,7 +105,7 @@ def test_the_command_presents_either_credential(secured, authority):
     assert "credential" in secured.run(*status, expect=1).stderr
 
 
-def test_tokens_and_certificates_reload(start_server, tmp_path):
+def test_tokens_and_certificates_reload_unless_they_are_broken(start_server, tmp_path):
     old, new = Authority(tmp_path / "old"), Authority(tmp_path / "new")
     security_flags(old.folder, old, f"read token {READER}")
     security_flags(new.folder, new, f"read token {CHANGER}")
@@ -132,7 +132,8 @@ def test_tokens_and_certificates_reload(start_server, tmp_path):
 
     with (current / "access").open("a") as file:
         file.write(f"\nraed token {READER}")
-    eventually(lambda: "line 2" in server.log)
+    (current / "server.key").write_text((old.folder / "server.key").read_text())
+    eventually(lambda: "line 2" in server.log and "cannot use --tls-key" in server.log)
     assert on_a_new_connection() == "OK"
     assert READER not in server.log and CHANGER not in server.log
 
