@@ -11,3 +11,8 @@ if(CUDAToolkit_VERSION_MAJOR LESS 13)
 endif()
 set(TILEGRAPH_CUDA_ARCHITECTURES "${architectures}" CACHE STRING
   "GPUs to compile kernels for, in the notation of CMAKE_CUDA_ARCHITECTURES")
+
+function(tilegraph_cuda_sources target)
+  set_target_properties(${target} PROPERTIES CUDA_ARCHITECTURES "${TILEGRAPH_CUDA_ARCHITECTURES}")
+  target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
+endfunction()

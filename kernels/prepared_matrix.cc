@@ -4,6 +4,10 @@
 
 #include "common/status.h"
 #include "kernels/cpu/spmm.h"
+#include "kernels/plan/locality.h"
+#if TILEGRAPH_CUDA
+#include "kernels/cuda/gpu_matrix.h"
+#endif
 
 namespace tilegraph::kernels {
 namespace {
@@ -28,15 +32,41 @@ class CpuMatrix final : public PreparedMatrix {
   std::vector<int32_t> row_order_;
 };
 
-}  // namespace
-
-absl::StatusOr<std::unique_ptr<PreparedMatrix>> Prepare(std::shared_ptr<const Csr> matrix,
-                                                        const std::optional<Gpu>& /*gpu*/,
-                                                        const PrepareOptions& /*options*/,
-                                                        const Context& /*context*/) {
-  return std::make_unique<CpuMatrix>(std::move(matrix), std::vector<int32_t>());
+absl::StatusOr<std::vector<int32_t>> OrderFor(const Csr& matrix, const PrepareOptions& options) {
+  if (options.transient) return std::vector<int32_t>();
+  if (!options.row_order) return ChooseRowOrder(matrix);
+  const std::vector<int32_t>& given = *options.row_order;
+  if (given.empty()) return given;
+  std::vector<bool> seen(std::min<size_t>(given.size(), matrix.rows));
+  for (const int32_t row : given) {
+    if (row < 0 || row >= std::ssize(seen) || seen[row]) {
+      return Invalid("the row order names row ", row, " twice, or has no such row");
+    }
+    seen[row] = true;
+  }
+  return ExtendOrder(given, matrix.rows);
 }
 
-int64_t PrepareBytes(const Csr& matrix) { return 2 * matrix.bytes() + (1 << 16); }
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<PreparedMatrix>> Prepare(
+    std::shared_ptr<const Csr> matrix, [[maybe_unused]] const std::optional<Gpu>& gpu,
+    const PrepareOptions& options, [[maybe_unused]] const Context& context) {
+  if (IsComplex(matrix->view().value_type)) return Invalid("the kernels take real matrices only");
+  TG_ASSIGN_OR_RETURN(std::vector<int32_t> order, OrderFor(*matrix, options));
+#if TILEGRAPH_CUDA
+  if (gpu) {
+    return cuda::PrepareForGpu(std::move(matrix), std::move(order), !options.transient, *gpu,
+                               context);
+  }
+#endif
+  return std::make_unique<CpuMatrix>(std::move(matrix), std::move(order));
+}
+
+int64_t PrepareBytes(const Csr& matrix) {
+  // Even an empty row takes a group of words, and their values.
+  const int64_t word_bytes = 4 + (matrix.binary() ? 0 : SizeOf(*TypeOf(matrix.values)));
+  return word_bytes * (2 * int64_t{matrix.entries()} + 4 * int64_t{matrix.rows}) + (1 << 16);
+}
 
 }  // namespace tilegraph::kernels

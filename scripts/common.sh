@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Sourced by the other scripts: moves to the repository's root and provides the dependencies.
 #
-#   TILEGRAPH_VARIANT  cuda13 (default), cuda12 (V100), cpu, or system to install nothing
+#   TILEGRAPH_VARIANT  cuda13 (default), cuda12 (V100), cpu, client, or system to install nothing
 #   TILEGRAPH_DEPS     where the dependencies go (default ~/.cache/tilegraph)
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_split.h"
 #include "kernels/cuda/check.h"
+#include "kernels/cuda/product.h"
 
 namespace tilegraph::kernels::cuda {
 
@@ -25,10 +26,14 @@ absl::StatusOr<Gpu> OpenGpu(int ordinal, std::optional<Family> forced) {
           .capability = 10 * properties.major + properties.minor,
           .multiprocessors = properties.multiProcessorCount,
           .memory_bytes = static_cast<int64_t>(properties.totalGlobalMem),
-          .l2_bytes = properties.l2CacheSize};
+          .l2_bytes = properties.l2CacheSize,
+          .shared_bytes = static_cast<int>(properties.sharedMemPerMultiprocessor)};
   const std::vector<std::string> built_for = absl::StrSplit(TILEGRAPH_CUDA_ARCHITECTURES, ',');
   TG_ASSIGN_OR_RETURN(gpu.family, SelectFamily(gpu, built_for, forced));
   TG_CUDA(cudaSetDevice(ordinal));
+  TG_RETURN_IF_ERROR(Within(absl::StrCat("this build's kernels do not load on ", gpu.name,
+                                         "; check the driver and -DTILEGRAPH_CUDA_ARCHITECTURES"),
+                            CheckKernelsLoad()));
   return gpu;
 }
 

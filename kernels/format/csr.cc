@@ -6,22 +6,13 @@
 #include <utility>
 
 #include "common/status.h"
+#include "kernels/format/if_weighted.h"
 
 namespace tilegraph::kernels {
 namespace {
 
 // Below this many entries, waking the other threads costs more than it saves.
 constexpr int64_t kParallelEntries = 1 << 16;
-
-// Calls `function` with the vector inside `values`, if there is one.
-template <typename AnyValues, typename Function>
-void IfWeighted(AnyValues& values, Function function) {
-  std::visit(
-      [&]<typename Held>(Held& held) {
-        if constexpr (!std::is_same_v<std::remove_const_t<Held>, std::monostate>) function(held);
-      },
-      values);
-}
 
 absl::Status CheckSizes(int64_t rows, int64_t cols, int64_t entries, const Values& values) {
   if (rows < 0 || cols < 0 || rows > kMaxExtent || cols > kMaxExtent) {

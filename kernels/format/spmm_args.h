@@ -11,6 +11,8 @@ enum class Reduce { kSum, kMean, kMax, kMin };
 
 enum class Activation { kNone, kRelu };
 
+inline constexpr int kPacketBytes = 16;  // what a GPU thread loads at once
+
 // y[i] = activation(row_scale[i] · reduce_j(A[i,j] · column_scale[j] · x[j])
 //                   + self_scale[i] · self[i] + bias)
 //

@@ -24,6 +24,7 @@ struct Gpu {
   int multiprocessors = 0;
   int64_t memory_bytes = 0;
   int64_t l2_bytes = 0;
+  int shared_bytes = 0;            // of one multiprocessor
   Family family = Family::kVolta;  // as chosen by SelectFamily
 };
 

@@ -1,0 +1,2 @@
+add_subdirectory(read_file)
+add_subdirectory(spmm)

@@ -1,0 +1,128 @@
+#include "kernels/cuda/device_layout.h"
+
+#include <array>
+#include <functional>
+
+#include "absl/functional/function_ref.h"
+#include "kernels/cuda/check.h"
+#include "kernels/format/arithmetic.h"
+#include "kernels/format/if_weighted.h"
+
+namespace tilegraph::kernels::cuda {
+namespace {
+
+constexpr int kMaxWidth = 1 << 27;  // the kernels count a row's bytes in 32 bits
+
+// Copies several arrays into one allocation.
+class Upload {
+ public:
+  // `pointer` is set by Run, and stays null for an empty array.
+  template <typename T, typename Pointee>
+  void Add(const std::vector<T>& array, const Pointee*& pointer) {
+    if (array.empty()) return;
+    parts_.push_back({array.data(), array.size() * sizeof(T), bytes_,
+                      [&pointer](const void* at) { pointer = static_cast<const Pointee*>(at); }});
+    bytes_ += RoundUp(parts_.back().bytes, kGatherSliceBytes);
+  }
+
+  absl::StatusOr<std::shared_ptr<void>> Run(const Context& context) const {
+    std::shared_ptr<void> memory = context.allocate(bytes_);
+    for (const Part& part : parts_) {
+      void* to = static_cast<char*>(memory.get()) + part.offset;
+      TG_CUDA(cudaMemcpyAsync(to, part.data, part.bytes, cudaMemcpyHostToDevice, context.stream));
+      part.point_to(to);
+    }
+    TG_CUDA(cudaStreamSynchronize(context.stream));
+    return memory;
+  }
+
+  int64_t bytes() const { return bytes_; }
+
+ private:
+  struct Part {
+    const void* data;
+    size_t bytes;
+    int64_t offset;
+    std::function<void(const void*)> point_to;
+  };
+  std::vector<Part> parts_;
+  int64_t bytes_ = 0;
+};
+
+// Hands `launch` X as it is, or a packed copy.
+absl::Status WithSource(const Product& product, bool pack, bool for_tiles, const Context& context,
+                        const Queue& queue, absl::FunctionRef<absl::Status(const Source&)> launch) {
+  const SpmmArgs& args = product.args;
+  const uint32_t row_bytes = (pack ? product.padded_width : args.width) * SizeOf(args.type);
+  if (!pack) return launch({args.x, row_bytes});
+  const std::shared_ptr<void> copy = context.allocate(size_t{row_bytes} * product.cols);
+  TG_RETURN_IF_ERROR(Pack(product, copy.get(), for_tiles, queue));
+  return launch({copy.get(), row_bytes});
+}
+
+}  // namespace
+
+absl::StatusOr<DeviceLayout> DeviceLayout::Build(const Csr& matrix, const LayoutPlan& plan,
+                                                 const Context& context) {
+  std::vector<SplitRow> split_rows;
+  const Tiles tiles = BuildTiles(matrix, plan.windows, split_rows);
+  const GatherProgram program =
+      BuildGatherProgram(matrix, plan.gathered_rows, plan.gather_shape, split_rows);
+
+  DeviceLayout layout;
+  layout.partials_ = CountPartials(split_rows);
+  layout.tile_cells_ = 32 * std::ssize(tiles.bitmaps);
+  layout.tiles_.task_count = std::ssize(tiles.tasks);
+  layout.program_.bundles = std::ssize(program.bundle_offsets) - 1;
+  layout.program_.value_type = matrix.view().value_type;
+  layout.summary_ = Summarize(matrix, plan, tiles, program, split_rows);
+
+  Upload upload;
+  upload.Add(tiles.tasks, layout.tiles_.tasks);
+  upload.Add(tiles.rows, layout.tiles_.rows);
+  upload.Add(tiles.columns, layout.tiles_.columns);
+  upload.Add(tiles.bitmaps, layout.tiles_.bitmaps);
+  upload.Add(program.bundle_offsets, layout.program_.bundle_offsets);
+  upload.Add(program.words, layout.program_.words);
+  IfWeighted(program.values,
+             [&](const auto& values) { upload.Add(values, layout.program_.values); });
+  upload.Add(split_rows, layout.split_rows_);
+  TG_ASSIGN_OR_RETURN(layout.memory_, upload.Run(context));
+  layout.bytes_ = upload.bytes();
+  return layout;
+}
+
+absl::Status DeviceLayout::Multiply(const SpmmArgs& args, const Gpu& gpu,
+                                    const Context& context) const {
+  if (summary_.rows == 0 || args.width == 0) return absl::OkStatus();
+  if (args.width > kMaxWidth) return Invalid("the width ", args.width, " is over ", kMaxWidth);
+  const int32_t padded_width = RoundUp(args.width, kPacketBytes / SizeOf(args.type));
+  const int64_t sum_bytes = std::max(SizeOf(args.type), 4);
+  const auto partials = context.allocate(sum_bytes * partials_ * padded_width);
+  const bool plain_stores = padded_width == args.width && args.reduce == Reduce::kSum &&
+                            args.activation == Activation::kNone && args.row_scale == nullptr &&
+                            args.self == nullptr && args.bias == nullptr;
+  const Product product{args,         summary_.rows,  summary_.cols,
+                        padded_width, partials.get(), plain_stores};
+  // Only Hopper's code is certain to hold the instructions that overlapping needs.
+  const Queue queue{context.stream, gpu.family == Family::kHopper};
+  if (tiles_.task_count > 0) {
+    constexpr std::array kByFamily = {MultiplyTilesVolta, MultiplyTilesTuring, MultiplyTilesAmpere,
+                                      MultiplyTilesHopper};
+    const TileLaunch launch = PlanTiles(summary_, args, gpu);
+    TG_RETURN_IF_ERROR(WithSource(product, launch.pack, true, context, queue, [&](const Source& x) {
+      return kByFamily[static_cast<size_t>(gpu.family)](product, tiles_, x, launch, queue);
+    }));
+  }
+  if (program_.bundles > 0) {
+    const GatherLaunch launch = PlanGather(summary_, args, gpu);
+    DeviceProgram program = program_;
+    if (!args.weighted) program.values = nullptr;
+    TG_RETURN_IF_ERROR(
+        WithSource(product, launch.pack, false, context, queue,
+                   [&](const Source& x) { return Gather(product, program, x, launch, queue); }));
+  }
+  return Combine(product, split_rows_, summary_.split_rows, PlanCombineTeam(summary_, args), queue);
+}
+
+}  // namespace tilegraph::kernels::cuda

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "kernels/cuda/product.h"
+#include "kernels/format/context.h"
+#include "kernels/plan/layout.h"
+
+namespace tilegraph::kernels::cuda {
+
+// One layout of a matrix in device memory, and the launches that multiply it.
+class DeviceLayout {
+ public:
+  // Returns once the layout is on the device.
+  static absl::StatusOr<DeviceLayout> Build(const Csr& matrix, const LayoutPlan& plan,
+                                            const Context& context);
+
+  absl::Status Multiply(const SpmmArgs& args, const Gpu& gpu, const Context& context) const;
+
+  int64_t bytes() const { return bytes_; }
+  int64_t tile_cells() const { return tile_cells_; }
+
+ private:
+  std::shared_ptr<void> memory_;
+  int64_t bytes_ = 0;
+  int64_t tile_cells_ = 0;
+  LayoutSummary summary_;
+  DeviceTiles tiles_{};
+  DeviceProgram program_{};
+  const SplitRow* split_rows_ = nullptr;
+  int32_t partials_ = 0;
+};
+
+}  // namespace tilegraph::kernels::cuda

@@ -1,0 +1,90 @@
+#include "kernels/cuda/gpu_matrix.h"
+
+#include <array>
+#include <atomic>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include "common/status.h"
+#include "kernels/cuda/device_layout.h"
+#include "kernels/plan/locality.h"
+
+namespace tilegraph::kernels::cuda {
+namespace {
+
+class GpuMatrix final : public PreparedMatrix {
+ public:
+  GpuMatrix(std::shared_ptr<const Csr> matrix, std::vector<int32_t> row_order, Gpu gpu,
+            DeviceLayout layout, int64_t tiled_entries)
+      : matrix_(std::move(matrix)),
+        row_order_(std::move(row_order)),
+        gpu_(std::move(gpu)),
+        layout_(std::move(layout)),
+        tiled_entries_(tiled_entries) {}
+
+  absl::Status Spmm(const SpmmArgs& args, const Context& context) const override {
+    if (!HasTiles() || TilesCanRun(args, gpu_.family)) return layout_.Multiply(args, gpu_, context);
+    TG_ASSIGN_OR_RETURN(const DeviceLayout* untiled, Untiled(context));
+    return untiled->Multiply(args, gpu_, context);
+  }
+
+  std::string_view KernelFor(const SpmmArgs& args) const override {
+    constexpr std::array kNames = {"tile-volta", "tile-turing", "tile-ampere", "tile-hopper"};
+    return HasTiles() && TilesCanRun(args, gpu_.family) ? kNames[static_cast<size_t>(gpu_.family)]
+                                                        : "gather";
+  }
+
+  std::span<const int32_t> row_order() const override { return row_order_; }
+
+  MatrixStats stats() const override {
+    return {.device_bytes = layout_.bytes() + untiled_bytes_,
+            .tiled_entries = tiled_entries_,
+            .tile_density = HasTiles() ? 1.0 * tiled_entries_ / layout_.tile_cells() : 0,
+            .reordered = !row_order_.empty()};
+  }
+
+ private:
+  bool HasTiles() const { return tiled_entries_ > 0; }
+
+  // For the products that Tensor Cores cannot do. Most graphs never meet one, so it is built late.
+  absl::StatusOr<const DeviceLayout*> Untiled(const Context& context) const {
+    const std::scoped_lock lock(untiled_mutex_);
+    if (!untiled_) {
+      const auto plan = PlanWithoutTiles(*matrix_, ExtendOrder(row_order_, matrix_->rows), gpu_);
+      TG_ASSIGN_OR_RETURN(untiled_, DeviceLayout::Build(*matrix_, plan, context));
+      untiled_bytes_ = untiled_->bytes();
+    }
+    return &*untiled_;
+  }
+
+  const std::shared_ptr<const Csr> matrix_;
+  const std::vector<int32_t> row_order_;
+  const Gpu gpu_;
+  const DeviceLayout layout_;
+  const int64_t tiled_entries_;
+  mutable std::mutex untiled_mutex_;
+  mutable std::optional<DeviceLayout> untiled_;
+  mutable std::atomic<int64_t> untiled_bytes_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<PreparedMatrix>> PrepareForGpu(std::shared_ptr<const Csr> matrix,
+                                                              std::vector<int32_t> row_order,
+                                                              bool may_tile, const Gpu& gpu,
+                                                              const Context& context) {
+  // A store names a row or a partial in one 32-bit word.
+  if (int64_t{matrix->rows} + matrix->entries() / 2 > kMaxExtent) {
+    return Invalid(matrix->rows, " rows with ", matrix->entries(),
+                   " entries are too many for a GPU: ",
+                   "the rows and half the entries may add up to ", kMaxExtent);
+  }
+  const std::vector<int32_t> order = ExtendOrder(row_order, matrix->rows);
+  const LayoutPlan plan = (may_tile ? PlanLayout : PlanWithoutTiles)(*matrix, order, gpu);
+  TG_ASSIGN_OR_RETURN(DeviceLayout layout, DeviceLayout::Build(*matrix, plan, context));
+  return std::make_unique<GpuMatrix>(std::move(matrix), std::move(row_order), gpu,
+                                     std::move(layout), plan.tiled_entries);
+}
+
+}  // namespace tilegraph::kernels::cuda

@@ -1,0 +1,126 @@
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include <cstring>
+#include <type_traits>
+
+#include "kernels/format/spmm_args.h"
+
+// A packet is the 16 bytes of one row that a thread loads, sums and stores as a unit.
+namespace tilegraph::kernels::cuda {
+
+template <typename T>
+using SumOf = std::conditional_t<std::is_same_v<T, double>, double, float>;
+
+template <typename T>
+inline constexpr int kPacketSize = kPacketBytes / sizeof(T);
+
+template <typename To, typename From>
+__device__ inline To BitCast(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof(To));
+  return to;
+}
+
+template <typename Element, int kSize>
+struct alignas(kPacketBytes) Lanes {
+  Element at[kSize];
+
+  __device__ static Lanes All(Element value) {
+    Lanes lanes;
+#pragma unroll
+    for (int i = 0; i < kSize; ++i) lanes.at[i] = value;
+    return lanes;
+  }
+};
+
+// A packet's elements, widened.
+template <typename T>
+using Sums = Lanes<SumOf<T>, kPacketSize<T>>;
+
+// Reads the first `count` elements at `from` and zeros after them, or all if `from` is aligned.
+template <typename T>
+__device__ inline uint4 LoadPacket(const T* from, int count, bool aligned) {
+  if (aligned) return __ldg(reinterpret_cast<const uint4*>(from));
+  Lanes<T, kPacketSize<T>> elements;
+#pragma unroll
+  for (int i = 0; i < kPacketSize<T>; ++i) elements.at[i] = i < count ? __ldg(from + i) : T(0.F);
+  return BitCast<uint4>(elements);
+}
+
+// An aligned packet, or zeros. Written in C++, the load waits for a move into the same registers.
+__device__ inline uint4 LoadPacketUnlessNegative(int32_t index, const void* from) {
+  uint4 packet{};
+  asm volatile(
+      "{ .reg .pred p; setp.ge.s32 p, %5, 0; @p ld.global.nc.v4.b32 {%0, %1, %2, %3}, [%4]; }"
+      : "+r"(packet.x), "+r"(packet.y), "+r"(packet.z), "+r"(packet.w)
+      : "l"(from), "r"(index));
+  return packet;
+}
+
+__device__ inline void PrefetchLine(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+// In one instruction, and right past 2^32 bytes.
+template <typename T>
+__device__ inline T* RowAt(T* first, uint32_t row, uint32_t row_bytes) {
+  return reinterpret_cast<T*>(reinterpret_cast<uint64_t>(first) +
+                              uint64_t{row} * row_bytes);  // NOLINT
+}
+
+template <typename T>
+__device__ inline Sums<T> Widen(uint4 packet) {
+  if constexpr (sizeof(T) > 2) {
+    return BitCast<Sums<T>>(packet);
+  } else {
+    const auto words = BitCast<Lanes<uint32_t, 4>>(packet);
+    Lanes<float2, 4> pairs;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const uint32_t word = words.at[i];
+      pairs.at[i] = std::is_same_v<T, __half>
+                        ? __half22float2(BitCast<__half2>(word))
+                        : float2{__uint_as_float(word << 16), __uint_as_float(word & 0xFFFF0000)};
+    }
+    return BitCast<Sums<T>>(pairs);
+  }
+}
+
+template <typename T>
+__device__ inline uint4 Narrow(const Sums<T>& sums) {
+  if constexpr (sizeof(T) > 2) {
+    return BitCast<uint4>(sums);
+  } else {
+    Lanes<uint32_t, 4> words;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const float2 pair{sums.at[2 * i], sums.at[2 * i + 1]};
+      words.at[i] = std::is_same_v<T, __half> ? BitCast<uint32_t>(__float22half2_rn(pair))
+                                              : BitCast<uint32_t>(__float22bfloat162_rn(pair));
+    }
+    return BitCast<uint4>(words);
+  }
+}
+
+// Turns each float32 into two bfloat16 that add up to it, to 17 bits, in the same four bytes.
+// Tensor Cores then see a row of twice the width.
+__device__ inline uint4 SplitFloats(uint4 packet) {
+  const auto split = [](uint32_t bits) {
+    const float value = __uint_as_float(bits);
+    const float high = BitCast<float>(__floats2bfloat162_rn(0, value));
+    return BitCast<uint32_t>(__floats2bfloat162_rn(value - high, value));
+  };
+  return {split(packet.x), split(packet.y), split(packet.z), split(packet.w)};
+}
+
+// As in PyTorch, a NaN wins.
+template <typename Sum>
+__device__ inline Sum Largest(Sum a, Sum b) {
+  return b > a || b != b ? b : a;
+}
+
+}  // namespace tilegraph::kernels::cuda

@@ -1,0 +1,32 @@
+// Compute capability 7.5: mma.m16n8k8 in float16.
+#include "kernels/cuda/tile_kernel.cuh"
+
+namespace tilegraph::kernels::cuda {
+namespace {
+
+template <typename T, int kSliceBytes>
+struct TuringMma : RowPairSums<kSliceBytes> {
+  static constexpr bool kCompiled = kCompiledCapability >= 75;
+
+  __device__ void Multiply(const char* stage, uint32_t word) {
+    this->ForEachBlock(stage, word, [](float* d, const uint32_t* a, const uint32_t* b) {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32"
+            " {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+            : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
+            : "r"(a[2 * i]), "r"(a[2 * i + 1]), "r"(b[i]));
+      }
+    });
+  }
+};
+
+}  // namespace
+
+absl::Status MultiplyTilesTuring(const Product& product, const DeviceTiles& tiles,
+                                 const Source& source, const TileLaunch& launch,
+                                 const Queue& queue) {
+  return LaunchTiles<TuringMma, /*kAmpereOrLater=*/false>(product, tiles, source, launch, queue);
+}
+
+}  // namespace tilegraph::kernels::cuda

@@ -1,0 +1,97 @@
+#include "kernels/plan/launch.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "kernels/format/arithmetic.h"
+
+namespace tilegraph::kernels {
+namespace {
+
+// A packed copy of X pays once each of its rows is fetched this often.
+constexpr int64_t kFetchesToPack = 6;
+
+int64_t RowBytes(const SpmmArgs& args) { return int64_t{args.width} * SizeOf(args.type); }
+bool WholePackets(const SpmmArgs& args) { return RowBytes(args) % kPacketBytes == 0; }
+
+// The run of bundles, up to `longest`, that makes the blocks fill whole waves.
+int RunForWholeWaves(int64_t bundles, int64_t slices, int64_t longest, const Gpu& gpu) {
+  // Several waves let the blocks of many slices divide more evenly among the multiprocessors.
+  const int64_t waves = std::max(DivideUp(DivideUp(bundles, longest) * slices, gpu.multiprocessors),
+                                 DivideUp(slices, 8));
+  const int64_t runs = std::max<int64_t>(1, waves * gpu.multiprocessors / slices);
+  return std::min(DivideUp(bundles, runs), longest);
+}
+
+}  // namespace
+
+LayoutSummary Summarize(const Csr& matrix, const LayoutPlan& plan, const Tiles& tiles,
+                        const GatherProgram& program, std::span<const SplitRow> split_rows) {
+  const auto longest = std::ranges::max_element(split_rows, {}, &SplitRow::partials);
+  return {.rows = matrix.rows,
+          .cols = matrix.cols,
+          .streams = plan.streams,
+          .tasks = std::ssize(tiles.tasks),
+          .tile_columns = std::ssize(tiles.columns),
+          .bundles = std::ssize(program.bundle_offsets) - 1,
+          .gathered_rows = std::ssize(plan.gathered_rows),
+          .gathered_entries = matrix.entries() - plan.tiled_entries,
+          .split_rows = static_cast<int32_t>(split_rows.size()),
+          .most_partials = split_rows.empty() ? 0 : longest->partials};
+}
+
+bool TilesCanRun(const SpmmArgs& args, Family family) {
+  if (args.reduce == Reduce::kMax || args.reduce == Reduce::kMin) return false;
+  // float32 is multiplied as pairs of bfloat16, which came with Ampere.
+  return args.type == DType::kFloat16 ||
+         (args.type != DType::kFloat64 && family >= Family::kAmpere);
+}
+
+GatherLaunch PlanGather(const LayoutSummary& layout, const SpmmArgs& args, const Gpu& gpu) {
+  const int64_t slices = DivideUp(RowBytes(args), kGatherSliceBytes);
+  const bool pack = !WholePackets(args) && RowBytes(args) > kPacketBytes / 2 &&
+                    layout.gathered_entries >= kFetchesToPack * layout.cols;
+  const bool small = layout.bundles <= 4 * kResidentWarps * gpu.multiprocessors;
+  const bool long_rows = layout.gathered_entries >= 128 * layout.gathered_rows;
+  if (small || long_rows) {
+    // Bound by the L1 cache, which hits most when one block has it to itself for a long run.
+    const int longest = small ? kMaxBundlesPerBlock : kMaxBundlesPerBlock / 2;
+    return {.pack = pack,
+            .warps = kResidentWarps,
+            .bundles_per_block = RunForWholeWaves(layout.bundles, slices, longest, gpu),
+            .slice_by_slice = !small};
+  }
+  // Bound by memory. Small blocks keep the whole GPU on one stretch of rows, which suits L2.
+  const int together = layout.streams ? std::min<int64_t>(slices & -slices, kMaxSlicesPerBlock) : 1;
+  return {.pack = pack,
+          .warps = kMaxSlicesPerBlock,
+          .bundles_per_block = 2 * kMaxSlicesPerBlock / together,
+          .slice_shift = std::countr_zero<unsigned>(together),
+          // A slice that starts inside a cache line shares it with the next.
+          .slice_by_slice = !layout.streams && RowBytes(args) % kGatherSliceBytes == 0,
+          .prefetch = true};
+}
+
+TileLaunch PlanTiles(const LayoutSummary& layout, const SpmmArgs& args, const Gpu& gpu) {
+  const bool reused = layout.tile_columns >= kFetchesToPack * layout.cols;
+  const bool pack = !WholePackets(args) || args.column_scale != nullptr ||
+                    (args.type == DType::kFloat32 && reused);
+  // The widest slice needs the shared memory for two blocks, and enough blocks to fill the GPU.
+  const bool widest = gpu.family >= Family::kAmpere && gpu.shared_bytes >= 160 << 10 &&
+                      layout.tasks * DivideUp(RowBytes(args), 256) > gpu.multiprocessors;
+  return {.pack = pack,
+          .slice_bytes = RowBytes(args) <= 64               ? 64
+                         : RowBytes(args) <= 128 || !widest ? 128
+                                                            : 256,
+          .slice_by_slice = reused && RowBytes(args) * layout.cols > gpu.l2_bytes};
+}
+
+int PlanCombineTeam(const LayoutSummary& layout, const SpmmArgs& args) {
+  constexpr int64_t kEnoughThreads = 1 << 17;
+  const int64_t packets = layout.split_rows * DivideUp(RowBytes(args), kPacketBytes);
+  const int64_t useful =
+      std::min<int64_t>(layout.most_partials / 4, kEnoughThreads / (packets + 1));
+  return std::bit_floor<uint64_t>(std::clamp<int64_t>(useful, 1, 32));
+}
+
+}  // namespace tilegraph::kernels

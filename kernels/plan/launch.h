@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "kernels/format/spmm_args.h"
+#include "kernels/plan/gpu.h"
+#include "kernels/plan/layout.h"
+
+// How one product is launched. Both kernels cut the width into slices, and a block takes one or a
+// few. Where rows of X are needed again later, finishing one slice before the next keeps more of
+// them in L2; where X streams past once, taking slices together reads memory in longer runs.
+namespace tilegraph::kernels {
+
+inline constexpr int kGatherSliceBytes = 128;  // one cache line
+inline constexpr int kMaxSlicesPerBlock = 4;
+inline constexpr int kMaxBundlesPerBlock = 1024;
+
+// What is known of a layout when a product is launched.
+struct LayoutSummary {
+  int32_t rows = 0;
+  int32_t cols = 0;
+  bool streams = false;
+  int64_t tasks = 0;
+  int64_t tile_columns = 0;
+  int64_t bundles = 0;
+  int64_t gathered_rows = 0;
+  int64_t gathered_entries = 0;
+  int32_t split_rows = 0;
+  int32_t most_partials = 0;  // of one row
+};
+
+LayoutSummary Summarize(const Csr& matrix, const LayoutPlan& plan, const Tiles& tiles,
+                        const GatherProgram& program, std::span<const SplitRow> split_rows);
+
+struct GatherLaunch {
+  bool pack;  // first copy X to rows that are whole packets
+  int warps;
+  int bundles_per_block;
+  int slice_shift;  // a block takes 2^slice_shift slices
+  bool slice_by_slice;
+  bool prefetch;  // a block asks for all of its words at the start
+};
+
+struct TileLaunch {
+  bool pack;  // first copy X to rows that are whole packets, scaled, and split if it is float32
+  int slice_bytes;
+  bool slice_by_slice;
+};
+
+// Whether this family's Tensor Cores can compute such a product within its error bound.
+bool TilesCanRun(const SpmmArgs& args, Family family);
+
+GatherLaunch PlanGather(const LayoutSummary& layout, const SpmmArgs& args, const Gpu& gpu);
+TileLaunch PlanTiles(const LayoutSummary& layout, const SpmmArgs& args, const Gpu& gpu);
+
+// How many threads share the partials of one packet: a power of two, up to a warp.
+int PlanCombineTeam(const LayoutSummary& layout, const SpmmArgs& args);
+
+}  // namespace tilegraph::kernels

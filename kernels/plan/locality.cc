@@ -1,0 +1,93 @@
+#include "kernels/plan/locality.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "kernels/format/clustering.h"
+#include "kernels/format/tiles.h"
+
+namespace tilegraph::kernels {
+namespace {
+
+constexpr int64_t kMinEntriesToReorder = 1 << 15;  // below this, a product is one launch's latency
+constexpr int64_t kEntriesInL2 = 1 << 19;          // roughly, whose rows of X the L2 cache holds
+constexpr double kMemoryCostOverL2 = 2.5;
+
+int64_t TotalColumns(const std::vector<RowGroup>& groups) {
+  return std::transform_reduce(groups.begin(), groups.end(), int64_t{0}, std::plus(),
+                               [](const RowGroup& group) { return group.columns; });
+}
+
+// The time of a product, in fetches from L2. The two kinds of traffic overlap, but not perfectly.
+double Cost(const Csr& matrix, double from_l2, double from_memory) {
+  const double memory = kMemoryCostOverL2 * (from_memory + matrix.rows);
+  return std::max(from_l2, memory) + 0.3 * std::min(from_l2, memory);
+}
+
+double CostOf(const Csr& matrix, std::span<const int32_t> order) {
+  return Cost(matrix, TotalColumns(MeasureGroups(matrix, order, Tiles::kWindowRows)),
+              TotalColumns(MeasureGroups(matrix, order, kMaxExtent, kEntriesInL2)));
+}
+
+}  // namespace
+
+std::vector<RowGroup> MeasureGroups(const Csr& matrix, std::span<const int32_t> order,
+                                    int64_t max_rows, int64_t max_entries) {
+  std::vector<RowGroup> groups;
+  for (size_t begin = 0, end = 0; begin < order.size(); begin = end) {
+    int64_t entries = 0;
+    while (end < order.size() && end - begin < max_rows && entries < max_entries) {
+      entries += std::ssize(matrix.Row(order[end++]));
+    }
+    groups.push_back({order.subspan(begin, end - begin), entries});
+  }
+#pragma omp parallel if (matrix.entries() > kMinEntriesToReorder)
+  {
+    std::vector<uint64_t> seen(matrix.cols / 64 + 1);
+#pragma omp for schedule(dynamic)
+    for (RowGroup& group : groups) {
+      int64_t columns = 0;
+      for (const int32_t row : group.rows) {
+        int32_t previous = -1;
+        for (const int32_t column : matrix.Row(row)) {
+          const uint64_t bit = uint64_t{1} << (column & 63);
+          columns += static_cast<int>((seen[column >> 6] & bit) == 0) | (column == previous);
+          seen[column >> 6] |= bit;
+          previous = column;
+        }
+      }
+      group.columns = columns;
+      for (const int32_t row : group.rows) {
+        for (const int32_t column : matrix.Row(row)) seen[column >> 6] = 0;
+      }
+    }
+  }
+  return groups;
+}
+
+std::vector<int32_t> ExtendOrder(std::vector<int32_t> start, int32_t rows) {
+  const int32_t known = std::ssize(start);
+  start.resize(rows);
+  std::iota(start.begin() + known, start.end(), known);
+  return start;
+}
+
+bool StreamsOnce(const Csr& matrix, std::span<const int32_t> order) {
+  return matrix.entries() <= kEntriesInL2 ||
+         TotalColumns(MeasureGroups(matrix, order, kMaxExtent, kEntriesInL2)) <= 1.3 * matrix.cols;
+}
+
+std::vector<int32_t> ChooseRowOrder(const Csr& matrix) {
+  // Clustering works on rows and columns together, and that graph must be within the limits too.
+  const bool fits = matrix.rows == matrix.cols ||
+                    std::max({matrix.rows, matrix.cols, matrix.entries()}) <= kMaxExtent / 2;
+  if (matrix.entries() < kMinEntriesToReorder || !fits) return {};
+  const double own = CostOf(matrix, ExtendOrder({}, matrix.rows));
+  const double each_once = std::min(matrix.cols, matrix.entries());
+  if (Cost(matrix, each_once, each_once) > 0.85 * own) return {};
+  std::vector<int32_t> clustered = ClusterRows(matrix);
+  if (CostOf(matrix, clustered) > 0.97 * own) return {};
+  return clustered;
+}
+
+}  // namespace tilegraph::kernels
