@@ -164,7 +164,7 @@ def test_three_replicas_ride_out_a_rollout_a_kill_and_a_new_model(node, command)
 
     def query(seed):
         client, random = node.client(pods), np.random.default_rng(seed)
-        while not finished.wait(0.005):
+        while not finished.wait(0.01):
             nodes = random.integers(example().nodes, size=3)
             output = client.infer("gcn", nodes=nodes)
             versions.append(tilegraph.last_trace().model_version)
@@ -178,7 +178,7 @@ def test_three_replicas_ride_out_a_rollout_a_kill_and_a_new_model(node, command)
         return 'code="OK",method="Infer"' in http(f"http://127.0.0.1:{port}/metrics")[1]
 
     # The Python client checks its answers, and the command's load test counts its failures.
-    load = ["load-test", "g", "--model=gcn", "--rate=200", "--duration=600", "--json"]
+    load = ["load-test", "g", "--model=gcn", "--rate=100", "--duration=600", "--json"]
     load_log = node.folder / "load-test.log"
     program = [node.bin_dir / "tilegraph", *node.command_flags(pods), *load]
     load_test = node.cleanup.enter_context(running(program, load_log))

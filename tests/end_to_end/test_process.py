@@ -61,8 +61,8 @@ def test_a_wrong_flag_is_named_in_one_line(start_server, arguments, status, comp
 def test_every_flag_is_documented(bin_dir):
     text = subprocess.check_output([bin_dir / "tilegraph-server", "--help"], text=True)
     flags = set(re.findall(r"--[a-z-]+", text)) - {"--help", "--version"}
-    pages = "".join((ROOT / "docs" / name).read_text() for name in ("operations.md", "requests.md"))
-    assert flags == set(re.findall(r"^\| `(--[a-z-]+)", pages, re.MULTILINE))
+    page = (ROOT / "docs" / "operations.md").read_text()
+    assert flags == set(re.findall(r"^\| `(--[a-z-]+)", page, re.MULTILINE))
 
 
 def test_limits_come_from_flags(start_server):
