@@ -60,8 +60,8 @@ class Bench:
         line = [BIN / "tilegraph", "--server", self.address, *map(str, arguments)]
         return subprocess.run(line, check=True, stdout=subprocess.PIPE, text=True).stdout
 
-    def load_test(self, graph: str, *options: str) -> Any:
-        timing = ["--warmup=1", f"--duration={self.options.seconds}", "--json"]
+    def load_test(self, graph: str, *options: str, warmup: float = 1) -> Any:
+        timing = [f"--warmup={warmup}", f"--duration={self.options.seconds}", "--json"]
         return json.loads(self.command("load-test", graph, f"--model={graph}", *timing, *options))
 
     def resident_megabytes(self) -> float:
@@ -137,10 +137,12 @@ def overload(bench: Bench) -> None:
     peak = bench.load_test(*heavy, "--clients=8")["queries"]["per_second"]
     normal = bench.load_test(*heavy, f"--rate={0.8 * peak}")["queries"]
     before = bench.resident_megabytes()
-    over = bench.load_test(*heavy, f"--rate={10 * peak}")
+    onset = bench.load_test(*heavy, f"--rate={10 * peak}", warmup=0)["refusals"]
+    over = bench.load_test(*heavy, f"--rate={10 * peak}", warmup=2)
     accepted = over["queries"]
     bench.report("queries of 2,000 nodes: peak queries/s", peak)
     bench.report("at 80% of that: p99 ms", normal["p99_ms"])
+    bench.report("as 10 times sets in: the latest refusal, ms", onset["max_ms"])
     bench.report("at 10 times: calls that the generator could not send", over["unsent"], "<= 0")
     bench.report("at 10 times: p99 ms of refusals", over["refusals"]["p99_ms"], "<= 50")
     bench.report("at 10 times: p99 over that at 80%", accepted["p99_ms"] / normal["p99_ms"], "<= 3")

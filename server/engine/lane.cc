@@ -11,7 +11,7 @@ namespace {
 
 constexpr int kLongestBurst = 64;  // in multiples of max_length, however short the wait so far
 constexpr int kMostPressure = 32;
-constexpr absl::Duration kCalm = absl::Milliseconds(250);  // without a refusal, ends an overload
+constexpr absl::Duration kCalm = absl::Milliseconds(250);  // with nothing to do, ends an overload
 
 class StepJob final : public Job {
  public:
@@ -39,12 +39,11 @@ absl::Status Lane::Submit(std::unique_ptr<Job> job) {
   std::vector<Batch> shed;  // destroyed after the lock is released, as that finishes the calls
   absl::MutexLock lock(mutex_);
   if (stopped_) return Stopping();
-  if (queue_.empty() && now - last_refusal_ > kCalm) pressure_ = 0;
+  if (queue_.empty() && busy_workers_ == 0 && now - last_worked_ > kCalm) pressure_ = 0;
 
   Batch* batch = PlaceFor(*job, now, shed);
   if (batch == nullptr) {
     pressure_ = std::min(pressure_ + 1, kMostPressure);
-    last_refusal_ = now;
     return Overloaded();
   }
   pressure_ = std::max(pressure_ - 1, 0);
@@ -128,6 +127,7 @@ void Lane::Work() {
     Run(std::move(batch));
     mutex_.lock();
     --busy_workers_;
+    last_worked_ = absl::Now();
   }
 }
 

@@ -86,7 +86,7 @@ class Lane {
   int64_t waiting_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   int busy_workers_ ABSL_GUARDED_BY(mutex_) = 0;
   int pressure_ ABSL_GUARDED_BY(mutex_) = 0;  // refusals less acceptances; above 0 is overload
-  absl::Time last_refusal_ ABSL_GUARDED_BY(mutex_);
+  absl::Time last_worked_ ABSL_GUARDED_BY(mutex_);
   bool stopped_ ABSL_GUARDED_BY(mutex_) = false;
   std::vector<std::jthread> workers_;
 };

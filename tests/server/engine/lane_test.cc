@@ -158,6 +158,19 @@ TEST_F(LaneTest, OverloadShortensTheQueueUntilItHasPassed) {
   for (int i = 0; i < 4; ++i) EXPECT_FALSE(Finished(Submit(i)));
 }
 
+TEST_F(LaneTest, AnIdleSpellEndsAnOverload) {
+  Open({.max_length = 4, .max_wait = absl::ZeroDuration()});
+  auto hold = HoldWorker();
+  for (int i = 0; i < 3; ++i) Submit(i);
+  Outcome newest = Submit(3);
+  ASSERT_THAT(Submit(4).get(), FailsWith(kResourceExhausted, "full"));
+  hold.reset();
+  ASSERT_OK(newest.get());
+  absl::SleepFor(absl::Seconds(1));
+  hold = HoldWorker();
+  for (int i = 0; i < 4; ++i) EXPECT_FALSE(Finished(Submit(i)));
+}
+
 TEST_F(LaneTest, WaitingMessagesHaveAByteBudget) {
   Open({.max_message_bytes = 100});
   auto hold = HoldWorker();
