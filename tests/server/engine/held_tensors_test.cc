@@ -18,7 +18,7 @@ class HeldTensorsTest : public testing::Test {
 
 TEST_F(HeldTensorsTest, EachByteKeepsTheFirstValueOfRandomOverlappingWrites) {
   HeldTensors tensors(memory_, limits_);
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): repeatable on purpose
   for (int round = 0; round < 50; ++round) {
     constexpr int kSize = 64;
     ASSERT_OK_AND_ASSIGN(const std::string name, tensors.Create({at::kByte, {kSize}}));
