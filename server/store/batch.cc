@@ -66,7 +66,7 @@ int64_t Batch::bytes() const {
 
 absl::StatusOr<std::shared_ptr<GraphVersion>> Apply(const GraphVersion& graph,
                                                     std::span<const Batch> batches) {
-  const auto next = std::make_shared<GraphVersion>(graph);
+  auto next = std::make_shared<GraphVersion>(graph);
   next->version += std::ssize(batches);
   next->serial = NextSerial();
   const bool bipartite = graph.nodes.bipartite();

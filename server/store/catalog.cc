@@ -65,7 +65,7 @@ absl::StatusOr<std::unique_ptr<Catalog>> Catalog::Open(const std::string& path, 
 
 absl::Status Catalog::Change(absl::FunctionRef<absl::Status()> body) {
   const absl::MutexLock lock(mutex_);
-  const absl::Status status = database_->Transaction(body);
+  absl::Status status = database_->Transaction(body);
   // A commit whose sync failed may be whole in SQLite's journal, and would then come back after a
   // crash. The next commit overwrites it, so make one now.
   in_doubt_ = !status.ok() &&

@@ -215,6 +215,7 @@ absl::StatusOr<CheckedGraph> Check(snapshot::Graph stored, const base::Limits& l
     return absl::DataLossError("added_sides lists more nodes than the graph has");
   }
   std::vector<Side> added;
+  added.reserve(sides.size());
   for (const int32_t side : sides) added.push_back(static_cast<Side>(side));
   TG_ASSIGN_OR_RETURN(CheckedGraph graph,
                       Build(std::move(source), stored.symmetric, added, limits, budget));

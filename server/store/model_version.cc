@@ -17,7 +17,7 @@ absl::StatusOr<std::shared_ptr<ModelVersion>> ModelVersion::Create(snapshot::Mod
     return static_cast<int32_t>(
         std::min<int64_t>(limit.value, std::numeric_limits<int32_t>::max()));
   };
-  const auto version = std::make_shared<ModelVersion>();
+  auto version = std::make_shared<ModelVersion>();
   TG_ASSIGN_OR_RETURN(version->model,
                       model::Model::Load(files.description.view(), files.weights.view(),
                                          {.weight_bytes = limits.model_bytes.value,

@@ -116,10 +116,10 @@ absl::StatusOr<std::shared_ptr<const Graph>> GraphVersion::ForModels() const {
 
 absl::StatusOr<std::shared_ptr<GraphVersion>> Place(const CheckedGraph& graph,
                                                     backend::Device& device) {
-  const auto version = std::make_shared<GraphVersion>(GraphVersion{.serial = NextSerial(),
-                                                                   .nodes = graph.nodes,
-                                                                   .symmetric = graph.symmetric,
-                                                                   .oriented = graph.oriented});
+  auto version = std::make_shared<GraphVersion>(GraphVersion{.serial = NextSerial(),
+                                                             .nodes = graph.nodes,
+                                                             .symmetric = graph.symmetric,
+                                                             .oriented = graph.oriented});
   const bool featured = graph.features.defined();
   TG_ASSIGN_OR_RETURN(version->feature_memory,
                       ReserveFeatures(device, featured ? graph.features.nbytes() : 0));
@@ -130,7 +130,7 @@ absl::StatusOr<std::shared_ptr<GraphVersion>> Place(const CheckedGraph& graph,
 }
 
 absl::StatusOr<std::shared_ptr<GraphVersion>> Fold(const GraphVersion& graph) {
-  const auto folded = std::make_shared<GraphVersion>(graph);
+  auto folded = std::make_shared<GraphVersion>(graph);
   const backend::Pending pending = graph.graph->pending();
   if (pending.feature_rows > 0) {
     const int64_t row_bytes =

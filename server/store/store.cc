@@ -257,7 +257,7 @@ absl::StatusOr<GraphHandle> Store::UpdateGraph(std::string_view name, const Upda
 absl::StatusOr<GraphHandle> Store::WhatIf(const GraphVersion& graph, const Update& update) const {
   return RunOnHost([&]() -> absl::StatusOr<GraphHandle> {
     TG_ASSIGN_OR_RETURN(const Batch batch, Resolve(graph, update, parts_->options.limits));
-    TG_ASSIGN_OR_RETURN(const auto imagined, Apply(graph, {&batch, 1}));
+    TG_ASSIGN_OR_RETURN(auto imagined, Apply(graph, {&batch, 1}));
     imagined->version = graph.version;
     return imagined;
   });

@@ -197,7 +197,7 @@ absl::Status Updater::Compact(std::string_view name) {
     if (folded_bytes == 0) return absl::OkStatus();
     backlog->missed.emplace();
   }
-  const absl::Status outcome =
+  absl::Status outcome =
       Within(absl::StrCat("the graph ", base::Quoted(name), " cannot be compacted"),
              Compact(*from, backlog, folded_bytes));
   const auto turn = shelf_.TakeTurn(name);

@@ -21,9 +21,9 @@ Model ModelOf(std::string weights) {
 TEST(RepositoryTest, PublishersAtTheSameTimeEachGetAVersionOfTheirOwn) {
   const TemporaryFolder folder;
   const fs::path repository = folder.path() / "not/there/yet/";
-  std::vector<std::jthread> publishers;
+  std::vector<std::jthread> publishers(8);
   for (int i = 0; i < 8; ++i) {
-    publishers.emplace_back([&, i] {
+    publishers[i] = std::jthread([&, i] {
       ASSERT_OK_AND_ASSIGN(const int64_t version,
                            Publish(repository, "m", ModelOf(absl::StrCat(i))));
       ASSERT_OK_AND_ASSIGN(const Model read,

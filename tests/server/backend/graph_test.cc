@@ -19,7 +19,7 @@ using kernels::Reduce;
 using testing::ElementsAre;
 
 TEST(PersistentMapTest, CopiesKeepWhatTheyHeld) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): failures must repeat
   std::vector<std::pair<PersistentMap<int>, std::map<int32_t, int>>> versions(1);
   for (int step = 0; step < 300; ++step) {
     versions.push_back(versions[random() % versions.size()]);
@@ -209,7 +209,7 @@ class GraphTest : public DeviceTest {
     EXPECT_EQ(Fetch(graph.FeaturesOf(nodes)), expected);
   }
 
-  std::mt19937 random_{5};
+  std::mt19937 random_{5};  // NOLINT(bugprone-random-generator-seed): failures must repeat
 };
 
 TEST_P(GraphTest, EveryVersionEqualsItsEdgeList) {

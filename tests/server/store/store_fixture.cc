@@ -23,7 +23,7 @@ std::string ShowEdges(const GraphVersion& version) {
       const std::string a = formats::IdText(rows, row),
                         b = formats::IdText(cols, matrix->columns[i]);
       std::string& edge = edges[order ? (*order)[i] : i];
-      edge = bipartite ? a + ">" + b : b + ">" + a;
+      edge = bipartite ? absl::StrCat(a, ">", b) : absl::StrCat(b, ">", a);
       std::visit(
           [&]<typename Held>(const Held& values) {
             if constexpr (!std::is_same_v<Held, std::monostate>) {

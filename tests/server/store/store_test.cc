@@ -323,6 +323,7 @@ TEST_P(StoreTest, ThreadsThatShareANameGetDistinctVersions) {
   constexpr int kThreads = 6;
   std::vector<Integers> versions(kThreads);
   std::vector<std::thread> threads;
+  threads.reserve(kThreads);
   for (Integers& mine : versions) {
     threads.emplace_back([&] {
       for (int i = 0; i < 15; ++i) {
