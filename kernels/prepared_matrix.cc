@@ -14,11 +14,15 @@ namespace {
 
 class CpuMatrix final : public PreparedMatrix {
  public:
-  CpuMatrix(std::shared_ptr<const Csr> matrix, std::vector<int32_t> row_order)
-      : matrix_(std::move(matrix)), row_order_(std::move(row_order)) {}
+  CpuMatrix(std::shared_ptr<const Csr> matrix, std::vector<int32_t> row_order, bool skip_empty_rows)
+      : matrix_(std::move(matrix)), view_(matrix_->view()), row_order_(std::move(row_order)) {
+    if (!skip_empty_rows) return;
+    row_order_ = ExtendOrder(row_order_, view_.rows);
+    view_.rows -= std::erase_if(row_order_, [&](int32_t row) { return matrix_->Row(row).empty(); });
+  }
 
   absl::Status Spmm(const SpmmArgs& args, const Context& /*context*/) const override {
-    cpu::Spmm(matrix_->view(), row_order_, args);
+    cpu::Spmm(view_, row_order_, args);
     return absl::OkStatus();
   }
   std::string_view KernelFor(const SpmmArgs& /*args*/) const override { return "cpu"; }
@@ -29,6 +33,7 @@ class CpuMatrix final : public PreparedMatrix {
 
  private:
   std::shared_ptr<const Csr> matrix_;
+  CsrView view_;  // its `rows` counts those that are visited
   std::vector<int32_t> row_order_;
 };
 
@@ -56,11 +61,11 @@ absl::StatusOr<std::unique_ptr<PreparedMatrix>> Prepare(
   TG_ASSIGN_OR_RETURN(std::vector<int32_t> order, OrderFor(*matrix, options));
 #if TILEGRAPH_CUDA
   if (gpu) {
-    return cuda::PrepareForGpu(std::move(matrix), std::move(order), !options.transient, *gpu,
-                               context);
+    return cuda::PrepareForGpu(std::move(matrix), std::move(order), !options.transient,
+                               options.skip_empty_rows, *gpu, context);
   }
 #endif
-  return std::make_unique<CpuMatrix>(std::move(matrix), std::move(order));
+  return std::make_unique<CpuMatrix>(std::move(matrix), std::move(order), options.skip_empty_rows);
 }
 
 int64_t PrepareBytes(const Csr& matrix) {

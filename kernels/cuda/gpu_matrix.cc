@@ -72,7 +72,8 @@ class GpuMatrix final : public PreparedMatrix {
 
 absl::StatusOr<std::unique_ptr<PreparedMatrix>> PrepareForGpu(std::shared_ptr<const Csr> matrix,
                                                               std::vector<int32_t> row_order,
-                                                              bool may_tile, const Gpu& gpu,
+                                                              bool may_tile, bool skip_empty_rows,
+                                                              const Gpu& gpu,
                                                               const Context& context) {
   // A store names a row or a partial in one 32-bit word.
   if (int64_t{matrix->rows} + matrix->entries() / 2 > kMaxExtent) {
@@ -81,7 +82,10 @@ absl::StatusOr<std::unique_ptr<PreparedMatrix>> PrepareForGpu(std::shared_ptr<co
                    "the rows and half the entries may add up to ", kMaxExtent);
   }
   const std::vector<int32_t> order = ExtendOrder(row_order, matrix->rows);
-  const LayoutPlan plan = (may_tile ? PlanLayout : PlanWithoutTiles)(*matrix, order, gpu);
+  LayoutPlan plan = (may_tile ? PlanLayout : PlanWithoutTiles)(*matrix, order, gpu);
+  if (skip_empty_rows) {
+    std::erase_if(plan.gathered_rows, [&](int32_t row) { return matrix->Row(row).empty(); });
+  }
   TG_ASSIGN_OR_RETURN(DeviceLayout layout, DeviceLayout::Build(*matrix, plan, context));
   return std::make_unique<GpuMatrix>(std::move(matrix), std::move(row_order), gpu,
                                      std::move(layout), plan.tiled_entries);

@@ -14,7 +14,8 @@ namespace tilegraph::kernels::cuda {
 // `row_order` may be empty.
 absl::StatusOr<std::unique_ptr<PreparedMatrix>> PrepareForGpu(std::shared_ptr<const Csr> matrix,
                                                               std::vector<int32_t> row_order,
-                                                              bool may_tile, const Gpu& gpu,
+                                                              bool may_tile, bool skip_empty_rows,
+                                                              const Gpu& gpu,
                                                               const Context& context);
 
 }  // namespace tilegraph::kernels::cuda

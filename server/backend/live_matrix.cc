@@ -38,19 +38,20 @@ SpmmOptions ForRows(SpmmOptions options, const Pick& pick) {
 
 absl::StatusOr<LiveMatrix::Patch> LiveMatrix::MakePatch(bool additive) const {
   Device& device = base_->device();
-  const auto prepare = [&](Csr part) {
+  const auto prepare = [&](Csr part, bool in_place) {
     return PrepareInBudget(device, std::make_shared<const Csr>(std::move(part)),
-                           {.transient = true}, "the graph's pending changes");
+                           {.transient = true, .skip_empty_rows = in_place},
+                           "the graph's pending changes");
   };
   Patch patch;
   std::vector<int32_t> rows = host_.RowsIn(LiveCsr::RowState::kRewritten);
   if (!additive) {
     std::ranges::copy(host_.RowsIn(LiveCsr::RowState::kAppended), std::back_inserter(rows));
   } else if (Csr appended = host_.Appended(); appended.entries() > 0) {
-    TG_ASSIGN_OR_RETURN(patch.appended, prepare(std::move(appended)));
+    TG_ASSIGN_OR_RETURN(patch.appended, prepare(std::move(appended), /*in_place=*/true));
   }
   if (!rows.empty()) {
-    TG_ASSIGN_OR_RETURN(patch.rewritten, prepare(host_.Select(rows)));
+    TG_ASSIGN_OR_RETURN(patch.rewritten, prepare(host_.Select(rows), /*in_place=*/false));
     patch.rewritten_rows = device.Upload(rows.data(), std::ssize(rows), at::kInt).to(at::kLong);
   }
   return patch;
@@ -85,22 +86,29 @@ absl::StatusOr<at::Tensor> LiveMatrix::Spmm(const at::Tensor& x, const SpmmOptio
     if (options.row_scale.defined()) main.row_scale = main.row_scale.mul(options.row_scale);
   }
   main = ForRows(main, [&](const at::Tensor& all) { return all.narrow(0, 0, base.rows); });
-  if (patch->appended) {
-    SpmmOptions first = main;
-    first.bias = at::Tensor();
-    first.activation = kernels::Activation::kNone;
-    TG_ASSIGN_OR_RETURN(main.self, patch->appended->Spmm(x, first));
-    main.self_scale = at::Tensor();
-  }
   if (main.column_scale.defined()) main.column_scale = main.column_scale.narrow(0, 0, base.cols);
-  TG_ASSIGN_OR_RETURN(at::Tensor y, base_->Spmm(x.narrow(0, 0, base.cols), main));
-  if (!patch->rewritten) return y;
+  if (patch->appended) main.activation = kernels::Activation::kNone;
+  at::Tensor y =
+      x.new_empty({host_.rows(), x.size(1)}, x.options().device(base_->device().torch_device()));
+  main.out = y.narrow(0, 0, base.rows);
+  TG_RETURN_IF_ERROR(base_->Spmm(x.narrow(0, 0, base.cols), main).status());
 
-  const at::Tensor& rows = patch->rewritten_rows;
-  const auto pick = [&](const at::Tensor& all) { return all.index_select(0, rows); };
-  TG_ASSIGN_OR_RETURN(const at::Tensor again, patch->rewritten->Spmm(x, ForRows(options, pick)));
-  main = {};  // frees the first product before y grows
-  return y.resize_({host_.rows(), x.size(1)}).index_copy_(0, rows, again);
+  if (patch->appended) {
+    const SpmmOptions in_place{.weighted = options.weighted,
+                               .row_scale = main.row_scale,
+                               .column_scale = options.column_scale,
+                               .self = main.out,
+                               .out = main.out};
+    TG_RETURN_IF_ERROR(patch->appended->Spmm(x, in_place).status());
+    if (options.activation == kernels::Activation::kRelu) main.out.relu_();
+  }
+  if (patch->rewritten) {
+    const at::Tensor& rows = patch->rewritten_rows;
+    const auto pick = [&](const at::Tensor& all) { return all.index_select(0, rows); };
+    TG_ASSIGN_OR_RETURN(const at::Tensor again, patch->rewritten->Spmm(x, ForRows(options, pick)));
+    y.index_copy_(0, rows, again);
+  }
+  return y;
 }
 
 std::shared_ptr<const Csr> LiveMatrix::HostMatrix() const {

@@ -148,6 +148,7 @@ absl::StatusOr<at::Tensor> SparseMatrix::ComplexSpmm(const at::Tensor& x,
     }
   }
   if (options.self.defined()) options.self = as_real(options.self.to(x.options()));
+  if (options.out.defined()) options.out = as_real(options.out);
   TG_ASSIGN_OR_RETURN(const at::Tensor y, RealSpmm(as_real(source), options));
   return at::view_as_complex(y.view({host_->rows, x.size(1), 2}));
 }
@@ -171,7 +172,9 @@ absl::StatusOr<at::Tensor> SparseMatrix::RealSpmm(const at::Tensor& x,
   TG_ASSIGN_OR_RETURN(const auto self_scale,
                       Operand("the self scale", options.self_scale, rows, sums));
   TG_ASSIGN_OR_RETURN(const auto bias, Operand("the bias", options.bias, width, sums));
-  at::Tensor y = at::empty({rows, width}, dense);
+  TG_ASSIGN_OR_RETURN(at::Tensor y, Operand("the result", options.out, {rows, width}, dense));
+  if (!y.is_same(options.out)) return Invalid("the result must be dense, and of the type of X");
+  if (!y.defined()) y = at::empty({rows, width}, dense);
 
   kernels::SpmmArgs args = ArgsWithoutData(type, width, options);
   args.x = DataOf(source);

@@ -23,6 +23,7 @@ struct SpmmOptions {
   at::Tensor self_scale;
   at::Tensor bias;
   kernels::Activation activation = kernels::Activation::kNone;
+  at::Tensor out;  // where SparseMatrix writes the result, in place of a new tensor
 };
 
 // The kernels' name for a float or complex type; INVALID_ARGUMENT for any other.

@@ -170,9 +170,9 @@ def test_random_updates_and_queries_equal_a_rebuilt_graph(start_server, device, 
                 out = client.infer("sage", "g", names(touched))
                 answers.append((info.version, "sage", touched, out))
             assert tilegraph.last_trace().graph_version == info.version
+        eventually(lambda: len(answers) > 2000)
 
     assert compactions >= 3
-    assert len(answers) > 2000
     expected = functools.lru_cache(2)(lambda at, model: versions[at].forward(models[model][1]))
     for version, model, nodes, out in sorted(answers, key=lambda answer: answer[0]):
         rows = slice(None) if nodes is None else nodes

@@ -1,6 +1,7 @@
 #include "server/backend/graph.h"
 
 #include <ATen/ops/from_blob.h>
+#include <ATen/ops/view_as_real.h>
 
 #include <algorithm>
 #include <cmath>
@@ -284,6 +285,19 @@ TEST_P(GraphTest, DegreesForgetAHugeOrBrokenWeight) {
       EXPECT_EQ(graph->DegreeOf(0, true).in, 3);
       EXPECT_EQ(graph->DegreeOf(1, true).out, 5);
     });
+}
+
+TEST_P(GraphTest, AddsToAHubAndToComplexResults) {
+  OnDevice([&] {
+    Changes changes{.added = std::vector<Entry>(20'000, {1, 2})};
+    changes.added.push_back({2, 0});
+    const auto graph = Make({{0, 1}, {1, 0}}, 3)->With({&changes, 1});
+    const at::Tensor x = Send({1, 2, 4}, {3, 1});
+    EXPECT_THAT(Fetch(graph->Spmm(x).value()), ElementsAre(2, 80'001, 1));
+    const c10::complex<double> i(0, 1);
+    const at::Tensor y = graph->Spmm(x.mul(i)).value();
+    EXPECT_THAT(Fetch(at::view_as_real(y)), ElementsAre(0, 2, 0, 80'001, 0, 1));
+  });
 }
 
 TEST_P(GraphTest, GrowsFromNothing) {

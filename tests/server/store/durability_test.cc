@@ -97,26 +97,25 @@ TEST_P(DurabilityTest, EverythingAcknowledgedComesBack) {
   }
 }
 
-TEST_P(DurabilityTest, KeepsTheOrderOfTheRows) {
-  // Communities whose members are spread over the ids.
-  constexpr int kNodes = 1 << 15, kCommunities = 512;
-  Integers sources, targets;
-  for (int64_t i = 0; i < 32 * kNodes; ++i) {
-    targets.push_back(i / 32);
-    sources.push_back((i / 32 + kCommunities * (1 + i * 7 % 61)) % kNodes);
-  }
-  const auto order = [&] {
+TEST_P(DurabilityTest, KeepsTheOrderOfTheRowsUntilTheGraphHasDoubled) {
+  ASSERT_OK(store().LoadGraph("g", EdgeSource(3, {0, 1, 2}, {1, 2, 0})));
+  // No search would reorder a graph this small.
+  const fs::path folder = Snapshots().front();
+  snapshot::Graph stored = snapshot::ReadGraph(folder).value();
+  stored.row_order = formats::Array::Of<int32_t>({2, 0, 1});
+  fs::remove_all(folder);
+  ASSERT_OK(snapshot::Write(folder, stored));
+  Reopen();
+  const auto order_after_one_edge = [&] {
+    EXPECT_OK(store().UpdateGraph("g", kOneEdge));
+    EXPECT_OK(store().Compact("g"));
+    Reopen();
     const auto rows = store().GetGraph("g").value()->matrix->base()->prepared().row_order();
     return std::vector(rows.begin(), rows.end());
   };
-  ASSERT_OK(store().LoadGraph("g", EdgeSource(kNodes, sources, targets)));
-  const std::vector<int32_t> found = order();
-  if (found.empty()) GTEST_SKIP() << "this device does not reorder a graph of this size";
-  EXPECT_EQ(snapshot::ReadGraph(Snapshots().front()).value().row_order->size(), kNodes);
-  ASSERT_OK(store().UpdateGraph("g", kOneEdge));
-  ASSERT_OK(store().Compact("g"));
-  Reopen();
-  EXPECT_TRUE(order() == found);
+  EXPECT_THAT(order_after_one_edge(), ElementsAre(2, 0, 1));
+  EXPECT_THAT(order_after_one_edge(), ElementsAre(2, 0, 1));
+  EXPECT_THAT(order_after_one_edge(), IsEmpty());
 }
 
 TEST_P(DurabilityTest, AVersionIsNeverUsedAgain) {
