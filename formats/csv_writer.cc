@@ -38,7 +38,7 @@ absl::Status WriteRows(std::ostream& out, const std::optional<NodeIds>& ids, con
 }  // namespace
 
 std::string CsvField(std::string_view text) {
-  const std::string field = absl::StrCat(IsFormula(text) ? "'" : "", text);
+  std::string field = absl::StrCat(IsFormula(text) ? "'" : "", text);
   // Spreadsheets in some countries split at semicolons, and # and % begin comments.
   if (field.find_first_of(",;|\"\t\r\n#%") == field.npos) return field;
   return absl::StrCat("\"", absl::StrReplaceAll(field, {{"\"", "\"\""}}), "\"");

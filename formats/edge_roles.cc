@@ -20,6 +20,7 @@ bool LooksLikeDate(std::string_view cell) {
 
 absl::Status ChooseEndsByName(const Table& table, EdgeRoles& roles) {
   std::vector<std::string_view> names;
+  names.reserve(table.columns.size());
   for (const Table::Column& column : table.columns) names.push_back(column.name);
   const std::optional<EdgeEnds> known = FindEdgeEnds(names);
   if (known && roles.source < 0 && roles.target < 0) {

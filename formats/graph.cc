@@ -118,7 +118,12 @@ absl::StatusOr<NodeIds> UsersAndItems(const Graph& graph) {
 
 absl::StatusOr<Array> FeaturesFor(const Graph& graph, const NodeTable& table) {
   const Matrix& matrix = graph.matrix;
-  if (!graph.bipartite) return InNodeOrder(table, matrix.rows, graph.names);
+  if (!graph.bipartite) {
+    absl::StatusOr<Array> ordered = InNodeOrder(table, matrix.rows, graph.names);
+    if (ordered.ok() || !table.ids || graph.names) return ordered;
+    return Invalid(ordered.status().message(),
+                   "; a matrix's nodes count from 0 unless --first-id is given");
+  }
   const int64_t nodes = int64_t{matrix.rows} + matrix.cols;
   if (table.ids) {
     TG_ASSIGN_OR_RETURN(const NodeIds ids, UsersAndItems(graph));

@@ -33,7 +33,7 @@ void MakeText(std::span<IdColumn> columns, TextStore& store) {
 // An integer, or one that went through a float: "7.0", "1e+05".
 std::optional<int64_t> WholeNumber(std::string_view id) {
   if (const std::optional<int64_t> integer = ParseInteger(id)) return integer;
-  if (id.find_first_of(".+") == id.npos || id[0] == '+') return std::nullopt;
+  if (id[0] == '+' || absl::ascii_isalpha(id[0]) || id.find_first_of(".+") == id.npos) return {};
   const std::optional<double> number = ParseNumber(id);
   if (!number || !(std::abs(*number) < 0x1p53) || *number != std::trunc(*number)) return {};
   // A spreadsheet shows a long id as 1.23457E+11, and saves it without its other digits.
@@ -103,10 +103,11 @@ absl::Status CheckForStrays(const Table& table, std::span<const IdColumn> column
   return absl::OkStatus();
 }
 
-template <typename Id>
+// Keys are copies, which hold short text in the map itself rather than far away in the file.
+template <typename Id, typename Key>
 absl::StatusOr<Numbering> Rank(std::span<const IdColumn> columns) {
   constexpr size_t kLookAhead = 16;  // the map of a large graph is not in the cache
-  absl::flat_hash_map<Id, int32_t> arrival;
+  absl::flat_hash_map<Key, int32_t> arrival;
   Numbering numbering;
   for (const IdColumn& column : columns) {
     const auto& ids = std::get<std::vector<Id>>(column);
@@ -118,18 +119,18 @@ absl::StatusOr<Numbering> Rank(std::span<const IdColumn> columns) {
     TG_RETURN_IF_ERROR(CheckExtent(arrival.size(), "nodes"));
   }
 
-  std::vector<std::pair<Id, int32_t>> sorted(arrival.begin(), arrival.end());
+  std::vector<std::pair<Key, int32_t>> sorted(arrival.begin(), arrival.end());
   std::ranges::sort(sorted);
-  std::vector<Id> names;
+  std::vector<Key> names;
   std::vector<int32_t> rank(sorted.size());
-  for (const auto& [id, arrived] : sorted) {
+  for (auto& [id, arrived] : sorted) {
     rank[arrived] = numbering.count++;
-    names.push_back(id);
+    names.push_back(std::move(id));
   }
   ParallelFor(std::ssize(columns), [&](int64_t column) {
     for (int32_t& row : numbering.rows[column]) row = rank[row];
   });
-  numbering.names = CopyOf(std::move(names));
+  numbering.names = std::move(names);
   return numbering;
 }
 
@@ -168,10 +169,10 @@ absl::Status SettleIds(const Table& table, std::span<IdColumn> columns, bool tex
 }
 
 absl::StatusOr<Numbering> NumberByRank(std::vector<IdColumn> columns) {
-  if (std::ranges::none_of(columns, IsText)) return Rank<int64_t>(columns);
+  if (std::ranges::none_of(columns, IsText)) return Rank<int64_t, int64_t>(columns);
   TextStore store;
   MakeText(columns, store);
-  return Rank<std::string_view>(columns);
+  return Rank<std::string_view, std::string>(columns);
 }
 
 std::optional<IdRange> RangeOf(std::span<const IdColumn> columns) {

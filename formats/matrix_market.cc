@@ -49,7 +49,7 @@ const char* SkipBlanks(const char* at, const char* end) {
 std::string_view TakeLine(std::string_view& text) {
   while (!text.empty()) {
     const size_t size = std::min(text.find('\n'), text.size());
-    const std::string_view line(SkipBlanks(text.data(), text.data() + size), text.data() + size);
+    const std::string_view line(SkipBlanks(text.begin(), text.begin() + size), text.begin() + size);
     text.remove_prefix(std::min(size + 1, text.size()));
     if (!line.empty() && line[0] != '%' && line[0] != '#') return line;
   }
@@ -115,11 +115,11 @@ absl::StatusOr<Header> ParseHeader(std::string_view text) {
   Header header{.body = text};
   const std::string_view banner = FirstLine(text);
   if (const absl::Status status = ParseBanner(banner, header); !status.ok()) {
-    return Within(LineAt(text, banner.data()), status);
+    return Within(LineAt(text, banner), status);
   }
   const std::string_view sizes = TakeLine(header.body);
   if (sizes.empty()) return Invalid("the file ends before the line with the matrix's size");
-  TG_RETURN_IF_ERROR(Within(LineAt(text, sizes.data()), ParseSizes(sizes, header)));
+  TG_RETURN_IF_ERROR(Within(LineAt(text, sizes), ParseSizes(sizes, header)));
   return header;
 }
 
@@ -131,7 +131,9 @@ class Fields {
   // From 1..bound to 0..bound - 1.
   bool Index(int32_t bound, int32_t& index) {
     const auto [end, error] = std::from_chars(at_, end_, index);
-    return error == std::errc() && index >= 1 && index-- <= bound && Advance(end);
+    if (error != std::errc() || index < 1 || index > bound) return false;
+    --index;
+    return Advance(end);
   }
 
   bool Number(double& value) {
@@ -199,7 +201,7 @@ absl::StatusOr<Entries> ParseBody(std::string_view text, const Header& header) {
     if (i == 2) entries.columns = LargeVector<int32_t>(lines, room);
   });
 
-  std::vector<std::pair<const char*, std::string>> problems(chunks.size());
+  std::vector<std::pair<std::string_view, std::string>> problems(chunks.size());
   ParallelFor(std::ssize(chunks), [&](int64_t i) {
     std::string_view rest = chunks[i];
     for (int64_t entry = starts[i]; entry < starts[i + 1]; ++entry) {
@@ -208,16 +210,16 @@ absl::StatusOr<Entries> ParseBody(std::string_view text, const Header& header) {
                                                    : absl::StrCat("more than the ", header.entries,
                                                                   " entries declared");
       if (problem.empty()) continue;
-      problems[i] = {line.data(), std::move(problem)};
+      problems[i] = {line, std::move(problem)};
       return;
     }
   });
-  for (const auto& [position, problem] : problems) {
-    if (position != nullptr) return Invalid(LineAt(text, position), ": ", problem);
+  for (const auto& [line, problem] : problems) {
+    if (!problem.empty()) return Invalid(LineAt(text, line), ": ", problem);
   }
   if (lines < header.entries) {
-    return Invalid(LineAt(text, &text.back()), ": the file ends after ", lines, " of its ",
-                   header.entries, " entries");
+    return Invalid(LineAt(text, text.substr(text.size() - 1)), ": the file ends after ", lines,
+                   " of its ", header.entries, " entries");
   }
   return entries;
 }

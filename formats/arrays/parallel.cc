@@ -31,4 +31,12 @@ void PreferHugePages(void* memory, size_t size) {
   }
 }
 
+void TouchPages(void* memory, size_t size) {
+  constexpr size_t kPage = 4096, kBlock = 4 << 20;
+  ParallelFor(size / kBlock, [memory](int64_t block) {
+    volatile char* start = static_cast<char*>(memory) + block * kBlock;
+    for (size_t offset = 0; offset < kBlock; offset += kPage) start[offset] = 0;
+  });
+}
+
 }  // namespace tilegraph::formats

@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include <filesystem>
+
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "common/status.h"
@@ -12,7 +14,9 @@ namespace tilegraph::formats {
 namespace {
 
 absl::StatusOr<std::unique_ptr<Table>> OpenParquet(const Bytes& file) {
-  void* module = dlopen("$ORIGIN/../lib/libtilegraph-parquet.so", RTLD_LAZY);
+  std::error_code ignored;
+  const auto programs = std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path();
+  void* module = dlopen((programs.string() + "/../lib/libtilegraph-parquet.so").c_str(), RTLD_LAZY);
   void* entry = module ? dlsym(module, "TilegraphOpenParquet") : nullptr;
   if (entry == nullptr) {
     return absl::UnimplementedError(absl::StrCat(

@@ -40,7 +40,7 @@ absl::StatusOr<Bytes> DecodeText(Bytes file) {
   if (file.view().starts_with("\xef\xbb\xbf")) file = file.Slice(3);
   const std::string_view start = file.view().substr(0, kChunkBytes);
   if (const size_t nul = start.find('\0'); nul != start.npos) {
-    return Invalid(LineAt(start, &start[nul]),
+    return Invalid(LineAt(start, start.substr(nul)),
                    " has a NUL byte: this is neither text nor a known binary format");
   }
   if (start.find('\n') == start.npos && start.find('\r') != start.npos) {
@@ -58,8 +58,8 @@ std::string Quoted(std::string_view text) {
                       text.size() > kLongest ? "...'" : "'");
 }
 
-std::string LineAt(std::string_view text, const char* position) {
-  return absl::StrCat("line ", 1 + std::count(text.data(), position, '\n'));
+std::string LineAt(std::string_view text, std::string_view part) {
+  return absl::StrCat("line ", 1 + std::count(text.begin(), part.begin(), '\n'));
 }
 
 std::vector<std::string_view> SplitIntoChunks(std::string_view text) {

@@ -22,8 +22,8 @@ bool IsUtf8(std::string_view text);
 // A user's text for a message: on one line, cut short, and in quotes.
 std::string Quoted(std::string_view text);
 
-// "line 12", for a position in `text`. Costs a pass over what precedes it.
-std::string LineAt(std::string_view text, const char* position);
+// "line 12", for the start of a part of `text`. Costs a pass over what precedes it.
+std::string LineAt(std::string_view text, std::string_view part);
 
 // Runs of whole lines, of a size for one task.
 std::vector<std::string_view> SplitIntoChunks(std::string_view text);

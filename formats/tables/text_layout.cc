@@ -241,9 +241,9 @@ class HeaderSearch {
   }
 
   absl::Status Doubt(const Row& row) const {
-    return Invalid(
-        LineAt(text_, row.text.data()), ": ", Quoted(absl::StripAsciiWhitespace(row.text)),
-        " could be a header or values; pass --", kind_.header_flag, " or --no-", kind_.header_flag);
+    return Invalid(LineAt(text_, row.text), ": ", Quoted(absl::StripAsciiWhitespace(row.text)),
+                   " could be a header or values; pass --", kind_.header_flag, " or --no-",
+                   kind_.header_flag);
   }
 
   const std::string_view text_;

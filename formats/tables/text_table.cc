@@ -27,13 +27,36 @@ std::string FormatName(const TextLayout& layout) {
                       layout.decimal_comma ? ", with decimal commas" : "");
 }
 
-// What one task read from its chunk.
+// The columns being filled. Each chunk has room for as many rows as it has lines.
 template <typename Id, typename Number>
-struct Part {
-  int64_t rows = 0;
+struct Columns {
+  Columns(const Table::Selection& selection, int64_t rows)
+      : ids(selection.ids.size()),
+        words(selection.words.size(), TextColumn(selection.words.empty() ? 0 : rows)),
+        width(std::ssize(selection.numbers)) {
+    for (std::vector<Id>& column : ids) column = LargeVector<Id>(rows);
+    numbers = LargeVector<Number>(rows * width);
+  }
+
+  // Calls `visit` with each vector and its elements per row.
+  void ForEach(auto visit) {
+    for (std::vector<Id>& column : ids) visit(column, 1);
+    for (TextColumn& column : words) visit(column, 1);
+    visit(numbers, width);
+  }
+
   std::vector<std::vector<Id>> ids;
   std::vector<TextColumn> words;
   std::vector<Number> numbers;
+  int64_t width;
+};
+
+// One task's chunk, and what came of it.
+struct Part {
+  std::string_view text;
+  int64_t first_row = 0;
+  int64_t rows = 0;
+  bool scanned = false;
   std::deque<std::string> unescaped;
 
   // Why it stopped early, if it did.
@@ -43,17 +66,13 @@ struct Part {
   bool ids_are_text = false;
 };
 
-// Joins the vector that `select` finds in each part, and frees those.
-auto Concatenate(auto& parts, auto select) {
-  std::vector<size_t> starts = {0};
-  for (auto& part : parts) starts.push_back(starts.back() + select(part).size());
-  using Vector = std::remove_reference_t<decltype(select(parts[0]))>;
-  Vector whole = LargeVector<typename Vector::value_type>(starts.back());
-  ParallelFor(std::ssize(parts), [&](int64_t i) {
-    const Vector piece = std::move(select(parts[i]));
-    std::ranges::copy(piece, whole.begin() + starts[i]);
-  });
-  return whole;
+int64_t CountLines(std::string_view text) {
+  uint32_t ends = 0;  // narrow, so that the loop is vectorised
+  int64_t lines = !text.ends_with('\n');
+  for (; text.size() >= 64; text.remove_prefix(64), lines += std::exchange(ends, 0)) {
+    for (int i = 0; i < 64; ++i) ends += text[i] == '\n';
+  }
+  return lines + std::ranges::count(text, '\n');
 }
 
 class TextTable final : public Table {
@@ -69,8 +88,9 @@ class TextTable final : public Table {
 
   absl::StatusOr<Cells> Read(const Selection& selection) override {
     const std::vector<std::string_view> chunks = SplitIntoChunks(layout_.body);
-    return selection.single_precision ? ReadAs<int64_t, float>(selection, chunks)
-                                      : ReadAs<int64_t, double>(selection, chunks);
+    const auto integer = [&](int i) { return ParseInteger(columns[i].example).has_value(); };
+    return Read(selection, chunks,
+                options_.text_ids || !std::ranges::all_of(selection.ids, integer));
   }
 
   std::string Place(int64_t row) const override {
@@ -78,65 +98,80 @@ class TextTable final : public Table {
     RowScanner scanner(layout_.body, layout_.separator, layout_.comment_marks, unescaped);
     while (scanner.Next() && (scanner.comment() || RepeatsHeader(scanner.fields()) || row-- > 0)) {
     }
-    return LineAt(text_.view(), scanner.row().data());
+    return LineAt(text_.view(), scanner.row());
   }
 
  private:
-  // Hopes for integer ids, and for chunks that do not begin inside quotes, and starts again where
-  // either turns out wrong.
+  absl::StatusOr<Cells> Read(const Selection& selection, std::span<const std::string_view> chunks,
+                             bool text_ids) {
+    if (text_ids) {
+      return selection.single_precision ? ReadAs<std::string_view, float>(selection, chunks)
+                                        : ReadAs<std::string_view, double>(selection, chunks);
+    }
+    return selection.single_precision ? ReadAs<int64_t, float>(selection, chunks)
+                                      : ReadAs<int64_t, double>(selection, chunks);
+  }
+
+  // Starts again if an id turns out not to be an integer, or a chunk to end inside quotes.
   template <typename Id, typename Number>
   absl::StatusOr<Cells> ReadAs(const Selection& selection,
                                std::span<const std::string_view> chunks) {
-    std::vector<Part<Id, Number>> parts(chunks.size());
-    std::atomic<bool> stopped = false;
+    std::vector<Part> parts(chunks.size());
     ParallelFor(std::ssize(chunks), [&](int64_t i) {
-      if (!stopped && !Scan(chunks[i], selection, parts[i])) stopped = true;
+      parts[i].text = chunks[i];
+      parts[i].rows =
+          std::min<int64_t>(CountLines(chunks[i]), chunks[i].size() / columns.size() + 1);
     });
-    for (size_t i = 0; stopped; ++i) {
-      // A chunk may have been passed over because a later one stopped first.
-      if (parts[i].bad_row.empty() && parts[i].rows == 0) Scan(chunks[i], selection, parts[i]);
-      const Part<Id, Number>& part = parts[i];
-      if (part.ids_are_text) {
-        parts.clear();
-        return ReadAs<std::string_view, Number>(selection, chunks);
-      }
-      if (part.bad_quote && chunks.size() > 1) {
-        parts.clear();
-        return ReadAs<Id, Number>(selection, {&layout_.body, 1});
-      }
-      if (!part.bad_row.empty()) {
-        return Invalid(LineAt(text_.view(), part.bad_row.data()), ": ", part.problem);
-      }
+    int64_t room = 0;
+    for (Part& part : parts) {
+      part.first_row = room;
+      room += std::exchange(part.rows, 0);
     }
 
+    auto out = std::make_unique<Columns<Id, Number>>(selection, room);
+    std::atomic<bool> stopped = false;
+    ParallelFor(std::ssize(parts), [&](int64_t i) {
+      if (!stopped && !Scan(selection, parts[i], *out)) stopped = true;
+    });
     Cells cells;
-    for (Part<Id, Number>& part : parts) {
+    for (Part& part : parts) {
+      if (!part.scanned) Scan(selection, part, *out);  // a later one stopped first
+      if (part.ids_are_text || (part.bad_quote && parts.size() > 1)) {
+        out.reset();
+        return part.ids_are_text ? Read(selection, chunks, /*text_ids=*/true)
+                                 : ReadAs<Id, Number>(selection, {&layout_.body, 1});
+      }
+      if (!part.bad_row.empty()) {
+        return Invalid(LineAt(text_.view(), part.bad_row), ": ", part.problem);
+      }
+      if (part.first_row != cells.rows) {  // close the gap that comments and blank lines left
+        out->ForEach([&](auto& column, int64_t width) {
+          const auto first = column.begin() + part.first_row * width;
+          std::copy(first, first + part.rows * width, column.begin() + cells.rows * width);
+        });
+      }
       cells.rows += part.rows;
       if (!part.unescaped.empty()) unescaped_.push_back(std::move(part.unescaped));
     }
-    for (size_t i = 0; i < selection.ids.size(); ++i) {
-      cells.ids.emplace_back(Concatenate(parts, [i](auto& part) -> auto& { return part.ids[i]; }));
-    }
-    for (size_t i = 0; i < selection.words.size(); ++i) {
-      cells.words.push_back(Concatenate(parts, [i](auto& part) -> auto& { return part.words[i]; }));
-    }
-    cells.numbers = Array::Of(Concatenate(parts, [](auto& part) -> auto& { return part.numbers; }),
-                              {cells.rows, std::ssize(selection.numbers)});
+    out->ForEach([&](auto& column, int64_t width) { column.resize(cells.rows * width); });
+    for (std::vector<Id>& ids : out->ids) cells.ids.emplace_back(std::move(ids));
+    cells.words = std::move(out->words);
+    cells.numbers = Array::Of(std::move(out->numbers), {cells.rows, out->width});
     return cells;
   }
 
   template <typename Id, typename Number>
-  bool Scan(std::string_view chunk, const Selection& selection, Part<Id, Number>& part) const {
+  bool Scan(const Selection& selection, Part& part, Columns<Id, Number>& out) const {
     constexpr bool kTextIds = std::is_same_v<Id, std::string_view>;
-    RowScanner scanner(chunk, layout_.separator, layout_.comment_marks, part.unescaped);
+    RowScanner scanner(part.text, layout_.separator, layout_.comment_marks, part.unescaped);
     const auto stop = [&](const auto&... problem) {
       part.bad_row = scanner.row();
       part.problem = absl::StrCat(problem...);
       return false;
     };
-    part.ids.resize(selection.ids.size());
-    part.words.resize(selection.words.size());
+    part.scanned = true;
 
+    int64_t row = part.first_row;
     while (scanner.Next()) {
       if (scanner.comment()) {
         if (!kTextIds || !CouldBeRow(scanner.row())) continue;
@@ -158,25 +193,29 @@ class TextTable final : public Table {
         const std::string_view id = fields[selection.ids[i]];
         if (id.empty()) return stop(Label(selection.ids[i]), " is empty");
         if constexpr (kTextIds) {
-          part.ids[i].push_back(id.substr(id[0] == '\'' && IsFormula(id)));
+          out.ids[i][row] = id.substr(id[0] == '\'' && IsFormula(id));
         } else {
           const std::optional<int64_t> integer = ParseInteger(id);
-          part.ids_are_text = !integer || options_.text_ids;
-          if (part.ids_are_text) return stop("");
-          part.ids[i].push_back(*integer);
+          if (!integer) {
+            part.ids_are_text = true;
+            return false;
+          }
+          out.ids[i][row] = *integer;
         }
       }
       for (size_t i = 0; i < selection.words.size(); ++i) {
-        part.words[i].push_back(fields[selection.words[i]]);
+        out.words[i][row] = fields[selection.words[i]];
       }
+      Number* numbers = out.numbers.data() + row * out.width;
       for (const int column : selection.numbers) {
         const std::string_view cell = fields[column];
         const std::optional<double> number = ParseCell(cell);
         if (!number || std::isnan(*number)) return stop(Label(column), WhyNoNumber(cell));
-        part.numbers.push_back(static_cast<Number>(*number));
+        *numbers++ = static_cast<Number>(*number);
       }
-      ++part.rows;
+      ++row;
     }
+    part.rows = row - part.first_row;
     return true;
   }
 

@@ -1,6 +1,7 @@
 #include "formats/graph.h"
 
 #include <random>
+#include <ranges>
 
 #include "formats/arrays/npy.h"
 #include "formats/edge_list.h"
@@ -218,6 +219,12 @@ TEST(EdgeListTest, FilesOfManyChunks) {
   for (int i = 0; i < kRows; i += 997) {
     EXPECT_EQ(std::pair(graph.matrix.columns[i], graph.matrix.row_indices[i]), std::pair(i, i / 2));
   }
+  std::string gaps;
+  for (int i = 0; i < 2 * kRows; ++i) absl::StrAppend(&gaps, i, " ", i / 2, " 0.5\n\n# note\n");
+  ASSERT_OK_AND_ASSIGN(const Graph sparse, ReadGraph(FileWith(gaps)));
+  ASSERT_EQ(sparse.matrix.entries(), 2 * kRows);
+  EXPECT_TRUE(std::ranges::equal(sparse.matrix.columns, std::views::iota(0, 2 * kRows)));
+  EXPECT_EQ(std::ranges::count(sparse.matrix.values->elements<double>(), 0.5), 2 * kRows);
   EXPECT_THAT(Read(contents + "1,oops,\n"), HasSubstr(absl::StrCat("line ", 3 * kRows + 2, ":")));
 }
 
@@ -268,7 +275,7 @@ TEST(MatrixMarketTest, RowsSayWhichWayEdgesGo) {
 
 TEST(MatrixMarketTest, RepeatsAddUpInAFileOfManyChunks) {
   constexpr int kLines = 600'000, kSide = 300;
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   std::vector<double> sums(kSide * kSide);
   std::string body = absl::StrCat(kSide, " ", kSide, " ", kLines, "\n");
   for (int i = 0; i < kLines; ++i) {

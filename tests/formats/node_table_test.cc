@@ -84,9 +84,16 @@ TEST(JoinTest, ByIdInAnyOrder) {
   EXPECT_EQ(Joined("b,a\na,b\n", "id,f\nc,3\nb,2\na,1\n"), "[3, 1] 1 2 3");
   EXPECT_EQ(Joined("900,70\n", "id,f\n900,2\n70,1\n"), "[2, 1] 1 2");
   EXPECT_EQ(Joined("1,2\n", "id,f\n2,6\n1,5\n"), "[3, 1] 0 5 6");
-  EXPECT_EQ(Joined("user,item\nann,pen\n", "id,f\npen,2\nann,1\n", {.bipartite = true}), "[2, 1] 1 2");
+  EXPECT_EQ(Joined("user,item\nann,pen\n", "id,f\npen,2\nann,1\n", {.bipartite = true}),
+            "[2, 1] 1 2");
   EXPECT_THAT(Joined("b,a\na,b\n", "id,f\na,1\n"), HasSubstr("the node 'b' has no row"));
   EXPECT_THAT(Joined("0,0\n", "id,f\n0,1\n", {.bipartite = true}), HasSubstr("share ids"));
+}
+
+TEST(JoinTest, OntoAMatrix) {
+  constexpr char kMatrix[] = "%%MatrixMarket matrix coordinate pattern general\n2 2 1\n1 2\n";
+  EXPECT_THAT(Joined(kMatrix, "id,f\n2,6\n1,5\n"), HasSubstr("--first-id"));
+  EXPECT_EQ(Joined(kMatrix, "id,f\n2,6\n1,5\n", {.first_id = 1}), "[2, 1] 5 6");
 }
 
 TEST(JoinTest, ByPosition) {
