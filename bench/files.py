@@ -43,8 +43,9 @@ def write_csv(path: Path, count: int, *, weights: bool = False, text: bool = Fal
     if text:
         names = pyarrow.array(f"user{i}" for i in range(count // EDGES_PER_NODE))
         columns = {name: names.take(ids) for name, ids in columns.items()}
-    options = pyarrow.csv.WriteOptions(quoting_style="none")
-    pyarrow.csv.write_csv(pyarrow.table(columns), path, options)
+    csv: Any = pyarrow.csv  # untyped
+    options = csv.WriteOptions(quoting_style="none")
+    csv.write_csv(pyarrow.table(columns), path, options)
 
 
 def write_mtx(path: Path, count: int, *, in_order: bool = False) -> None:
