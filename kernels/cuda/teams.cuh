@@ -7,13 +7,12 @@
 #include <bit>
 #include <cstdint>
 
+#include "kernels/cuda/launch.cuh"
 #include "kernels/format/attention_args.h"
 
 // What kernels that score edges are built from. A team is a power of two of adjacent lanes that
 // share the channels of a row, each lane holding packs of four.
 namespace tilegraph::kernels::cuda {
-
-inline constexpr unsigned kWholeWarp = 0xffffffff;
 
 template <typename T>
 struct alignas(kPackChannels * sizeof(T)) PackOf {
@@ -49,8 +48,8 @@ inline int TeamLanes(int channels, int packs) {
 
 // Replaces each value with its sum over the team, the same bits in every lane. The whole warp
 // must call this together.
-template <int kCount>
-__device__ __forceinline__ void SumOverTeam(float (&values)[kCount], int lanes) {
+template <typename Sum, int kCount>
+__device__ __forceinline__ void SumOverTeam(Sum (&values)[kCount], int lanes) {
 #pragma unroll
   for (int distance = 1; distance < 32; distance *= 2) {
     if (distance >= lanes) break;

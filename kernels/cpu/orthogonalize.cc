@@ -1,0 +1,75 @@
+#include <algorithm>
+#include <numeric>
+#include <span>
+#include <vector>
+
+#include "kernels/cpu/algebra.h"
+
+namespace tilegraph::kernels::cpu {
+namespace {
+
+constexpr int64_t kChunk = 2048;  // elements of w, which stay in the L1 cache for all the vectors
+constexpr int64_t kParallelElements = 1 << 17;
+
+int64_t ChunksOf(const OrthogonalizeArgs& args) { return (args.length + kChunk - 1) / kChunk; }
+
+// Takes parts[i] times vector i from w, and then calls use(chunk, begin, size) on each chunk of it.
+template <typename Use>
+void Sweep(const OrthogonalizeArgs& args, std::span<const double> parts, Use use) {
+  const int64_t chunks = ChunksOf(args);
+#pragma omp parallel for if (args.length * args.count > kParallelElements)
+  for (int64_t chunk = 0; chunk < chunks; ++chunk) {
+    const int64_t begin = chunk * kChunk, size = std::min(kChunk, args.length - begin);
+    double* w = args.w + begin;
+    for (int64_t i = 0; i < std::ssize(parts); ++i) {
+      const double part = parts[i];
+      if (part == 0) continue;
+      const double* vector = args.vector(i) + begin;
+#pragma omp simd
+      for (int64_t e = 0; e < size; ++e) w[e] -= part * vector[e];
+    }
+    use(chunk, begin, size);
+  }
+}
+
+// Removes `parts`, and returns w's dot product with each vector from `first` on, and with itself.
+std::vector<double> RemoveAndMeasure(const OrthogonalizeArgs& args, std::span<const double> parts,
+                                     int32_t first) {
+  const int64_t count = args.count + 1;
+  std::vector<double> by_chunk(ChunksOf(args) * count);
+  Sweep(args, parts, [&](int64_t chunk, int64_t begin, int64_t size) {
+    const double* w = args.w + begin;
+    for (int64_t i = first; i < count; ++i) {
+      const double* vector = i < args.count ? args.vector(i) + begin : w;
+      double dot = 0;
+#pragma omp simd reduction(+ : dot) simdlen(8)
+      for (int64_t e = 0; e < size; ++e) dot += vector[e] * w[e];
+      by_chunk[chunk * count + i] = dot;
+    }
+  });
+  std::vector<double> dots(count);
+  for (int64_t i = 0; i < std::ssize(by_chunk); ++i) dots[i % count] += by_chunk[i];
+  return dots;
+}
+
+}  // namespace
+
+void Orthogonalize(const OrthogonalizeArgs& args) {
+  std::vector<double> coupled = RemoveAndMeasure(args, {}, args.first_coupled);
+  coupled.pop_back();
+  std::vector<double> rest = RemoveAndMeasure(args, coupled, 0);
+  const double whole = rest.back();
+  rest.pop_back();
+
+  const double length =
+      RemainingLength(whole, std::inner_product(rest.begin(), rest.end(), rest.begin(), 0.0));
+  const double scale = length > 0 ? 1 / length : 0;
+  double* appended = args.vector(args.count);
+  Sweep(args, rest, [&](int64_t /*chunk*/, int64_t begin, int64_t size) {
+    for (int64_t e = begin; e < begin + size; ++e) appended[e] = args.w[e] * scale;
+  });
+  args.coefficients[0] = args.count > 0 ? coupled.back() + rest.back() : 0;
+  args.coefficients[1] = length;
+}
+
+}  // namespace tilegraph::kernels::cpu
