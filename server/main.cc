@@ -10,6 +10,7 @@
 #include "server/engine/engine.h"
 #include "server/flags.h"
 #include "server/metrics/http_server.h"
+#include "server/rpc/algebra_service.h"
 #include "server/rpc/listener.h"
 #include "server/rpc/open_inference_service.h"
 #include "server/rpc/tilegraph_service.h"
@@ -27,9 +28,10 @@ absl::Status Serve(const Flags& flags) {
   // The ports open before the restore, which may be long, so that probes find the server alive.
   TG_ASSIGN_OR_RETURN(
       const auto listener,
-      rpc::Listener::Start(
-          flags.listener,
-          {rpc::MakeTilegraphService(*engine), rpc::MakeOpenInferenceService(*engine)}, metrics));
+      rpc::Listener::Start(flags.listener,
+                           {rpc::MakeTilegraphService(*engine), rpc::MakeAlgebraService(*engine),
+                            rpc::MakeOpenInferenceService(*engine)},
+                           metrics));
   const auto ready = [&] { return engine->ready(); };
   const auto render = [&] { return metrics.Render(engine->Snapshot(), engine->ready()); };
   TG_ASSIGN_OR_RETURN(const auto http,
