@@ -10,16 +10,13 @@ cached), and its faster form counts.
 """
 
 import argparse
-import contextlib
 import csv
 import math
-import re
 import statistics
-import subprocess
 import tempfile
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +24,7 @@ import scipy.sparse
 import standins
 import torch
 import torch_geometric.nn as pyg
+from harness import median_ms, serving
 from torch import Tensor
 from torch_geometric.data import Data
 
@@ -63,24 +61,6 @@ def read_graph(graph: str, device: torch.device) -> Any:
     nodes = len(offsets) - 1
     arrays = torch.ones(len(columns)).numpy(), columns.numpy(), offsets.numpy()
     return scipy.sparse.csr_array(arrays, (nodes, nodes))
-
-
-@contextlib.contextmanager
-def serving(program: Path, device: torch.device) -> Iterator[tilegraph.Client]:
-    options = ["--in-memory", "--listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0"]
-    command = [str(program), f"--device={device}", *options]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            ready = server.stdout and re.search(r"grpc=(\S+)", server.stdout.readline())
-            if not ready:
-                raise SystemExit("the server did not start")
-            yield tilegraph.Client(ready[1])
-        finally:
-            server.terminate()
-
-
-def median_ms(run: Callable[[], float], repeats: int) -> float:
-    return statistics.median([run() for _ in range(2 + repeats)][2:])
 
 
 def time_server(client: tilegraph.Client, model: torch.nn.Module, repeats: int) -> float:
@@ -129,7 +109,7 @@ def measure(graph: str, arguments: argparse.Namespace) -> Iterator[dict[str, Any
 
     served = {}
     before = free_gigabytes(device)
-    with serving(arguments.server, device) as client:
+    with serving(arguments.server, str(device)) as client:
         client.load_graph("graph", matrix, features=x, rows="targets")
         for name in arguments.models:
             ms = time_server(client, make_model(name, *widths), repeats)
