@@ -35,15 +35,18 @@ absl::StatusOr<Matrix> Compressed(const NpzReader& archive, int32_t rows, int32_
   TG_ASSIGN_OR_RETURN(matrix.columns, Indices(archive, "indices", entries, cols));
   TG_ASSIGN_OR_RETURN(matrix.offsets, Integers(archive, "indptr"));
   const std::vector<int32_t>& offsets = matrix.offsets;
+  const char* hint = std::ssize(offsets) == entries ? "; does it hold COO row indices?" : "";
   if (std::ssize(offsets) != rows + 1) {
-    return Invalid("indptr has ", offsets.size(), " elements, but the shape needs ", rows + 1);
+    return Invalid("indptr has ", offsets.size(), " elements, but the shape needs ", rows + 1,
+                   hint);
   }
   if (const auto fall = std::ranges::is_sorted_until(offsets); fall != offsets.end()) {
-    return Invalid("indptr falls from ", fall[-1], " to ", *fall, " at ", fall - offsets.begin());
+    return Invalid("indptr falls from ", fall[-1], " to ", *fall, " at ", fall - offsets.begin(),
+                   hint);
   }
   if (offsets.front() != 0 || offsets.back() != entries) {
     return Invalid("indptr runs from ", offsets.front(), " to ", offsets.back(), ", not from 0 to ",
-                   entries);
+                   entries, hint);
   }
   return matrix;
 }
