@@ -15,6 +15,8 @@ from pathlib import Path
 
 import pytest
 
+import tilegraph
+
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("TILEGRAPH_BIN", ROOT / "build" / "bin"))
 SHARED = Path(os.environ.get("TILEGRAPH_SHARED", ROOT.parent / "shared"))
@@ -135,6 +137,12 @@ def server(device, tmp_path_factory):
     """One server per device, shared by all tests: use names of your own, and drop what is large."""
     with server_factory(tmp_path_factory) as start:
         yield start(device=device)
+
+
+@pytest.fixture(scope="module")
+def client(server):
+    with tilegraph.Client(server.address) as client:
+        yield client
 
 
 @pytest.fixture(scope="session")

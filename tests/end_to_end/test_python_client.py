@@ -20,12 +20,6 @@ NAMES = ["al", "bo", "cy", "Zoë", "=1"]
 
 
 @pytest.fixture(scope="module")
-def client(server):
-    with tilegraph.Client(server.address) as client:
-        yield client
-
-
-@pytest.fixture(scope="module")
 def gcn(client, tmp_path_factory):
     """A model that is resident as py-gcn, and bound to DATA as the graph py-data."""
     torch.manual_seed(1)
