@@ -2,3 +2,7 @@ tilegraph_library(server_backend
   PUBLIC kernels server_base torch absl::synchronization
   PRIVATE absl::log $<TARGET_NAME_IF_EXISTS:CUDA::cudart>)
 target_compile_definitions(server_backend PRIVATE TILEGRAPH_CUDA=$<BOOL:${TILEGRAPH_CUDA}>)
+
+# The libtorch in PyTorch's wheels exports an older copy of part of std::filesystem, whose
+# remove_all crashes beside the rest. The real one wins if it is loaded first.
+target_link_options(server_backend INTERFACE LINKER:--push-state,--no-as-needed,-lstdc++,--pop-state)
