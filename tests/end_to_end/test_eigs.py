@@ -44,7 +44,10 @@ def assert_matches_lapack(client, a, k, of="matrix"):
     client.load_graph("spectral", a)
     matrix = operator(sparse.csr_array(a), of)
     spectrum = np.linalg.eigvalsh(matrix.toarray())[::-1]
-    assert_eigenpairs(client.eigs("spectral", k, of=of), matrix, spectrum[:k], abs(spectrum).max())
+    # Loops cancel in a Laplacian, so its norm may be far below that of D or I.
+    parts = {"laplacian": a.sum(axis=1).max(), "normalized-laplacian": 1}
+    norm = max(abs(spectrum).max(), parts.get(of, 0))
+    assert_eigenpairs(client.eigs("spectral", k, of=of), matrix, spectrum[:k], norm)
 
 
 def test_first_slepian_window(server, tmp_path):
