@@ -64,7 +64,7 @@ Table Facts(const client::GraphDescription& description) {
       {"degrees", absl::StrFormat("min %d, median %d, mean %.1f, p99 %d, max %d; %d empty rows",
                                   degrees.min(), degrees.median(), degrees.mean(), degrees.p99(),
                                   degrees.max(), degrees.empty_rows())},
-      {"memory", absl::StrCat(ByteSize(graph.device_bytes()), " on the device, ",
+      {"memory", absl::StrCat(ByteSize(graph.resident_bytes()), " on the device, ",
                               ByteSize(graph.host_bytes()), " on the host")},
       {"pending", absl::StrCat(graph.pending_edges(), " changed edges")},
       {"reordered", graph.reordered() ? "yes" : "no"},
@@ -165,7 +165,7 @@ absl::Status GraphList(const Client& client, const Arguments& arguments) {
   for (const v1::GraphInfo& graph : list.graphs()) {
     table.push_back({graph.name(), absl::StrCat(graph.version()), absl::StrCat(graph.rows()),
                      absl::StrCat(graph.cols()), absl::StrCat(graph.entries()), FeaturesText(graph),
-                     graph.device(), ByteSize(graph.device_bytes())});
+                     graph.device(), ByteSize(graph.resident_bytes())});
   }
   PrintTable(table);
   return absl::OkStatus();

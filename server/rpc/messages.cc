@@ -196,7 +196,7 @@ v1::GraphInfo GraphMessage(const store::GraphVersion& graph) {
   info.set_feature_width(graph.graph->feature_width());
   if (info.feature_width() > 0) info.set_feature_type(TypeMessage(graph.graph->feature_type()));
   info.set_device(graph.device().name());
-  info.set_device_bytes(graph.device_bytes());
+  info.set_resident_bytes(graph.device_bytes());
   info.set_host_bytes(graph.host_bytes());
   info.set_pending_edges(matrix.pending().edges);
   info.set_tiled_entries(stats.tiled_entries);

@@ -57,7 +57,7 @@ class GraphInfo:
     feature_width: int
     feature_type: str | None
     device: str
-    device_bytes: int
+    resident_bytes: int
     host_bytes: int
     pending_edges: int
     tiled_entries: int
