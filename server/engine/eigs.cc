@@ -2,6 +2,7 @@
 
 #include <ATen/ops/full.h>
 
+#include <cmath>
 #include <limits>
 
 #include "absl/strings/str_format.h"
@@ -40,7 +41,8 @@ absl::Status Check(const EigsRequest& request, const store::GraphVersion& graph)
     return Invalid("k is ", request.k, "; it must be at least 1, and at most both the matrix's ",
                    matrix.rows(), " rows and ", backend::kMostEigenpairs);
   }
-  if (!(request.tolerance >= backend::kLeastEigenTolerance && request.tolerance < 1)) {
+  if (std::isnan(request.tolerance) || request.tolerance < backend::kLeastEigenTolerance ||
+      request.tolerance >= 1) {
     return Invalid("the tolerance is ", request.tolerance, "; it must be at least ",
                    backend::kLeastEigenTolerance, " and below 1");
   }

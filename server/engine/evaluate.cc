@@ -99,7 +99,7 @@ absl::StatusOr<double> Compare(Call& call, const Forward& forward, std::span<con
 absl::Status Evaluate(Engine& engine, const CallPtr& call, EvaluateRequest request,
                       Reply<Evaluation> reply) {
   call->trace.operation = "eval";
-  if (!(request.sigma > 0 && std::isfinite(request.sigma))) {
+  if (!std::isfinite(request.sigma) || request.sigma <= 0) {
     return Invalid("sigma must be a positive number, not ", request.sigma);
   }
   TG_ASSIGN_OR_RETURN(const Forward forward,
