@@ -199,6 +199,7 @@ def test_descriptions(client):
         (lambda c: c.infer("py-gcn", feature=DATA.x), "feature"),
         (lambda c: c.load_graph("py", np.eye(3)), "scipy.sparse"),
         (lambda c: c.load_graph("py", np.eye(2)), "1.0"),
+        (lambda c: c.load_graph("py", "edges.csv"), "tilegraph graph load"),
         (lambda c: c.load_graph("py", DATA, rows="sources"), "for matrices"),
         (lambda c: c.load_graph("py", [("a", "b")], features=np.eye(2)), "ids"),
     ],

@@ -3,6 +3,7 @@
 import asyncio
 import collections
 import contextlib
+import re
 import socket
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from pathlib import Path
 import grpc
 import numpy as np
 import pytest
+import tomllib
 
 import tilegraph
 from tilegraph._api import METHODS, pb
@@ -121,6 +123,15 @@ def test_descriptors_match_the_proto_files(tmp_path):
     assert FileDescriptorSet.FromString(fresh.read_bytes()) == FileDescriptorSet.FromString(
         carried.read_bytes()
     ), "run scripts/generate-python-api"
+
+
+def test_a_plain_install_can_export_beside_the_users_own_torch_and_pyg():
+    package = ROOT / "client" / "python"
+    required = tomllib.loads((package / "pyproject.toml").read_text())["project"]["dependencies"]
+    sources = "".join(path.read_text() for path in package.glob("src/tilegraph/export/*.py"))
+    imported = set(re.findall(r"^(?:from|import) (\w+)", sources, re.MULTILINE))
+    present = {"tilegraph", "torch", "torch_geometric", *sys.stdlib_module_names}
+    assert imported - present <= {re.match(r"\w+", requirement)[0] for requirement in required}
 
 
 def test_importing_needs_neither_torch_nor_scipy():

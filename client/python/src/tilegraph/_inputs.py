@@ -1,5 +1,6 @@
 """Users' graphs, edges and nodes, in the many forms that they have them, as the API's messages."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -152,6 +153,8 @@ def _is_sparse_torch(value: object) -> bool:
 
 def as_graph(graph: Any, nodes: int | None, items: int | None, bipartite: bool) -> GraphInput:
     """`nodes` and `items` are the counts that the call's other arguments imply."""
+    if isinstance(graph, str | os.PathLike):
+        raise TypeError("the Python client reads no graph files; `tilegraph graph load` does")
     if hasattr(graph, "tocoo"):
         return _from_scipy(graph)
     if _is_sparse_torch(graph):

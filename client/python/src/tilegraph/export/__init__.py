@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
+import safetensors.numpy
 import torch
 from torch import Tensor
 from torch_geometric.data import Data
@@ -141,10 +141,11 @@ def _compare(graph: str, expected: Tensor, exported: Tensor) -> None:
 
 def _write(folder: Path, description: dict[str, Any], weights: dict[str, Tensor]) -> Path:
     text = json.dumps(description, indent=2, allow_nan=False) + "\n"
+    arrays = {name: weight.numpy() for name, weight in weights.items()}
     folder.mkdir(parents=True, exist_ok=True)
     # An earlier export stays whole until both new files are.
     with tempfile.TemporaryDirectory(dir=folder, prefix=".") as staging:
-        Path(staging, "weights.safetensors").write_bytes(safetensors.torch.save(weights))
+        Path(staging, "weights.safetensors").write_bytes(safetensors.numpy.save(arrays))
         Path(staging, "model.json").write_text(text, encoding="utf-8")
         for name in ("weights.safetensors", "model.json"):
             Path(staging, name).replace(folder / name)
