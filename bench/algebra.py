@@ -27,7 +27,7 @@ import cupyx.cusparse
 import cupyx.scipy.sparse.linalg
 import numpy as np
 import scipy.sparse
-from harness import median_ms, serving
+from harness import SERVER, median_ms, running
 
 import tilegraph
 
@@ -166,7 +166,7 @@ def time_spgemm(client: tilegraph.Client, name: str, matrix: Any) -> Iterator[Ti
 
 
 def report_memory(server: Path, name: str, matrix: Any) -> None:
-    with serving(server, "cuda:0") as client:
+    with running(server, "cuda:0") as (client, _, _):
         client.load_graph("tiny", scipy.sparse.eye_array(2))
         client.spgemm("tiny", "tiny", "tiny")  # loads the kernels
         client.load_graph(name, matrix)
@@ -188,7 +188,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=formatter)
     parser.add_argument("folder", type=Path, help="of SciPy .npz files")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
-    parser.add_argument("--server", type=Path, default="build/bin/tilegraph-server")
+    parser.add_argument("--server", type=Path, default=SERVER)
     arguments = parser.parse_args()
     files = sorted(arguments.folder.glob("*.npz"))
     graphs = {file.stem: scipy.sparse.load_npz(file) for file in files}
@@ -199,7 +199,7 @@ def main() -> None:
 
     gains: dict[str, list[float]] = {}
     print(f"{'':<10}{'graph':<20}{'ms':>10}{'peer ms':>10}{'speedup':>9}")
-    with serving(arguments.server, "cuda:0") as client:
+    with running(arguments.server, "cuda:0") as (client, _, _):
         for name, matrix in graphs.items():
             client.load_graph(name, matrix)
         for timer in (timers[part] for part in arguments.parts if part in timers):

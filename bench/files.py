@@ -9,7 +9,6 @@ cache. Exits 1 if a peer is faster at the largest size.
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
@@ -25,8 +24,8 @@ import pyarrow
 import pyarrow.csv
 import scipy.io
 import scipy.sparse
+from harness import BIN
 
-BIN = Path(os.environ.get("TILEGRAPH_BIN", Path(__file__).resolve().parents[1] / "build" / "bin"))
 EDGES_PER_NODE = 10
 
 

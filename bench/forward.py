@@ -24,7 +24,7 @@ import scipy.sparse
 import standins
 import torch
 import torch_geometric.nn as pyg
-from harness import median_ms, serving
+from harness import SERVER, median_ms, running
 from torch import Tensor
 from torch_geometric.data import Data
 
@@ -57,10 +57,7 @@ def read_graph(graph: str, device: torch.device) -> Any:
     """A binary SciPy CSR matrix whose rows are targets."""
     if graph not in standins.RECIPES:
         return (scipy.sparse.load_npz(graph) != 0).astype("float32").tocsr()
-    offsets, columns = (part.cpu() for part in standins.build(standins.RECIPES[graph], str(device)))
-    nodes = len(offsets) - 1
-    arrays = torch.ones(len(columns)).numpy(), columns.numpy(), offsets.numpy()
-    return scipy.sparse.csr_array(arrays, (nodes, nodes))
+    return standins.matrix(graph, device=str(device))
 
 
 def time_server(client: tilegraph.Client, model: torch.nn.Module, repeats: int) -> float:
@@ -109,7 +106,7 @@ def measure(graph: str, arguments: argparse.Namespace) -> Iterator[dict[str, Any
 
     served = {}
     before = free_gigabytes(device)
-    with serving(arguments.server, str(device)) as client:
+    with running(arguments.server, str(device)) as (client, _, _):
         client.load_graph("graph", matrix, features=x, rows="targets")
         for name in arguments.models:
             ms = time_server(client, make_model(name, *widths), repeats)
@@ -148,7 +145,7 @@ def main() -> None:
     parser.add_argument("--device", type=torch.device, default="cuda:0")
     parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
     parser.add_argument("--repeats", type=int, default=7)
-    parser.add_argument("--server", type=Path, default="build/bin/tilegraph-server")
+    parser.add_argument("--server", type=Path, default=SERVER)
     parser.add_argument("--csv", type=Path, help="also write the table here")
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")

@@ -7,7 +7,6 @@ weights. Exits 1 if a target is missed; the targets are for an H100 at --scale 1
 """
 
 import argparse
-import dataclasses
 import json
 import operator
 import os
@@ -24,26 +23,19 @@ from typing import Any
 import numpy as np
 import standins
 import torch
-from scipy.sparse import csr_array
+from harness import BIN, SERVER, Server, running
 from torch_geometric.data import Data
 from torch_geometric.nn import GraphSAGE
 
 import tilegraph
 
-BIN = Path(os.environ.get("TILEGRAPH_BIN", Path(__file__).resolve().parents[1] / "build" / "bin"))
 WIDTHS = {"products-like": (100, 47), "arxiv-like": (128, 40)}  # features and classes
 COMPARISONS = {"<=": operator.le, ">=": operator.ge}
 
 
 class Bench:
-    def __init__(self, server: subprocess.Popen[str], options: argparse.Namespace) -> None:
-        assert server.stdout is not None
-        ready = re.search(r"grpc=(\S+)", server.stdout.readline())
-        if ready is None:
-            sys.exit("the server did not start")
-        self.pid = server.pid
-        self.address = ready[1]
-        self.client = tilegraph.Client(self.address)
+    def __init__(self, server: Server, options: argparse.Namespace) -> None:
+        self.client, self.address, self.pid = server
         self.options = options
         self.misses = 0
 
@@ -57,7 +49,7 @@ class Bench:
         print(f"{what:66} {value:12.3f}  {target:10} {verdict}", flush=True)
 
     def command(self, *arguments: object) -> str:
-        line = [BIN / "tilegraph", "--server", self.address, *map(str, arguments)]
+        line = [str(BIN / "tilegraph"), "--server", self.address, *map(str, arguments)]
         return subprocess.run(line, check=True, stdout=subprocess.PIPE, text=True).stdout
 
     def load_test(self, graph: str, *options: str, warmup: float = 1) -> Any:
@@ -72,19 +64,10 @@ class Bench:
         """Loads the stand-in, and a model for it of the same name."""
         if any(graph.name == name for graph in self.client.list_graphs()):
             return name
-        recipe, scale = standins.RECIPES[name], self.options.scale
-        nodes, edges = int(recipe.nodes * scale), int(recipe.edges * scale)
-        offsets, columns = standins.build(
-            dataclasses.replace(recipe, nodes=nodes, edges=edges),
-            "cuda" if torch.cuda.is_available() else "cpu",
-        )
-        arrays = np.ones(len(columns), np.float32), columns.cpu().numpy(), offsets.cpu().numpy()
-        del offsets, columns
-        torch.cuda.empty_cache()
-
+        matrix = standins.matrix(name, self.options.scale)
+        nodes = matrix.shape[0]
         features, classes = WIDTHS[name]
         torch.manual_seed(0)
-        matrix = csr_array(arrays, (nodes, nodes))
         self.client.load_graph(name, matrix, features=torch.randn(nodes, features), rows="targets")
         example = Data(x=torch.randn(50, features), edge_index=torch.randint(50, (2, 200)))
         with tempfile.TemporaryDirectory() as parent:
@@ -167,16 +150,11 @@ def main() -> int:
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"{min(unknown)} is none of {', '.join(PARTS)}")
 
-    ports = ["--listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0"]
-    line = [str(BIN / "tilegraph-server"), "--in-memory", f"--device={options.device}", *ports]
-    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            bench = Bench(server, options)
-            print(f"{bench.client.status().devices[0].model}, {os.cpu_count()} cores")
-            for name in options.parts or PARTS:
-                PARTS[name](bench)
-        finally:
-            server.kill()
+    with running(SERVER, options.device) as server:
+        bench = Bench(server, options)
+        print(f"{bench.client.status().devices[0].model}, {os.cpu_count()} cores")
+        for name in options.parts or PARTS:
+            PARTS[name](bench)
     return 1 if bench.misses else 0
 
 

@@ -6,28 +6,23 @@ Times are the Python client's, except those of SpMM, which are the device's.
 """
 
 import argparse
-import contextlib
-import dataclasses
 import os
-import re
 import statistics
-import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-import scipy.sparse
 import standins
 import torch
+from harness import SERVER, running
 from numpy.typing import NDArray
 from torch_geometric.data import Data
 from torch_geometric.nn import GraphSAGE
 
 import tilegraph
 
-BIN = Path(os.environ.get("TILEGRAPH_BIN", Path(__file__).resolve().parents[1] / "build" / "bin"))
 FEATURES = 100
 WIDTH = 128
 SMALL_BATCH = 100
@@ -46,38 +41,16 @@ def milliseconds(work: Callable[[], object]) -> float:
     return 1e3 * (time.perf_counter() - start)
 
 
-@contextlib.contextmanager
-def serve(folder: Path, device: str) -> Iterator[tilegraph.Client]:
-    """A server that ends by SIGKILL."""
-    ports = ["--listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0"]
-    command = [str(BIN / "tilegraph-server"), f"--data-dir={folder}", f"--device={device}", *ports]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            ready = server.stdout and re.search(r"grpc=(\S+)", server.stdout.readline())
-            if not ready:
-                raise SystemExit("the server did not start")
-            with tilegraph.Client(ready[1]) as client:
-                yield client
-        finally:
-            server.kill()
-
-
 class Graph:
     """A share of products-like, resident under `name`."""
 
     def __init__(self, client: tilegraph.Client, name: str, scale: float) -> None:
-        recipe = standins.RECIPES["products-like"]
-        self.name, self.nodes = name, int(recipe.nodes * scale)
-        recipe = dataclasses.replace(recipe, nodes=self.nodes, edges=int(recipe.edges * scale))
-        built = standins.build(recipe, "cuda" if torch.cuda.is_available() else "cpu")
-        self.offsets, self.columns = (array.cpu().numpy() for array in built)
-        del built
-        torch.cuda.empty_cache()
-        ones = np.ones(len(self.columns), np.float32)
-        matrix = scipy.sparse.csr_array((ones, self.columns, self.offsets), (self.nodes,) * 2)
+        matrix = standins.matrix("products-like", scale)
+        self.name, self.nodes = name, matrix.shape[0]
+        self.offsets, self.columns = matrix.indptr, matrix.indices
         x = rng.standard_normal((self.nodes, FEATURES), np.float32)
         took = milliseconds(lambda: client.load_graph(name, matrix, rows="targets", features=x))
-        report(f"load {self.nodes:,} nodes and {len(ones):,} edges", f"{took / 1e3:.1f} s")
+        report(f"load {self.nodes:,} nodes and {matrix.nnz:,} edges", f"{took / 1e3:.1f} s")
 
     def new_edges(self, count: int) -> NDArray[np.int32]:
         """Both ends are drawn by degree, as in the graph itself."""
@@ -179,7 +152,8 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory(dir=options.folder) as scratch:
         folder = Path(scratch)
-        with serve(folder / "data", options.device) as client:
+        storage = f"--data-dir={folder}/data"
+        with running(SERVER, options.device, storage) as (client, _, _):
             print(client.status().devices[0].model)
             full = Graph(client, "full", options.scale)
             tenth = Graph(client, "tenth", options.scale / 10)
@@ -190,7 +164,7 @@ def main() -> None:
             client.drop_graph(tenth.name)
 
         start = time.perf_counter()
-        with serve(folder / "data", options.device) as client:
+        with running(SERVER, options.device, storage) as (client, _, _):
             took, pending = time.perf_counter() - start, client.graph_info(full.name).pending_edges
             report(f"a restart with {pending:,} edges pending", f"{took:.1f} s", "at most 5 s")
             time_stream(client, full, options.seconds)
