@@ -13,6 +13,7 @@ import subprocess
 import urllib.request
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import tilegraph
@@ -143,6 +144,18 @@ def server(device, tmp_path_factory):
 def client(server):
     with tilegraph.Client(server.address) as client:
         yield client
+
+
+@pytest.fixture
+def write(tmp_path):
+    """write(name, text or array): the path of a new file."""
+
+    def write(name, contents):
+        path = tmp_path / name
+        path.write_text(contents) if isinstance(contents, str) else np.save(path, contents)
+        return path
+
+    return write
 
 
 @pytest.fixture(scope="session")

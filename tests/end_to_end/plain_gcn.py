@@ -1,13 +1,22 @@
 """A two-layer GCN written out by hand, with its float64 answer, for tests that need no torch."""
 
 import json
-import struct
 
 import numpy as np
+import safetensors.numpy
 from scipy.sparse import coo_array, eye_array
 
 WIDTH = 8
 OUTPUTS = 4
+
+
+def write_model(folder, name, input_width, steps, **weights):
+    description = {"format": "tilegraph-model", "version": 1, "name": name, "layers": []}
+    description |= {"input_width": input_width, "steps": steps}
+    folder.mkdir(exist_ok=True)
+    (folder / "model.json").write_text(json.dumps(description))
+    safetensors.numpy.save_file(weights, folder / "weights.safetensors")
+    return folder
 
 
 class PlainGcn:
@@ -25,17 +34,7 @@ class PlainGcn:
         ]
         if pooled:
             steps.append({"op": "pool", "inputs": [4], "reduce": "mean"})
-        description = {"format": "tilegraph-model", "version": 1, "name": "PlainGcn", "layers": []}
-        (folder / "model.json").write_text(
-            json.dumps(description | {"input_width": WIDTH, "steps": steps})
-        )
-        header, data = {}, b""
-        for name, weight in {"first": self.first, "second": self.second}.items():
-            offsets = [len(data), len(data) + weight.nbytes]
-            header[name] = {"dtype": "F32", "shape": weight.shape, "data_offsets": offsets}
-            data += weight.tobytes()
-        text = json.dumps(header).encode()
-        (folder / "weights.safetensors").write_bytes(struct.pack("<Q", len(text)) + text + data)
+        write_model(folder, "PlainGcn", WIDTH, steps, first=self.first, second=self.second)
 
     def __call__(self, edges, features):
         """Every node's output, for an edge_index without loops."""
@@ -53,8 +52,3 @@ def random_graph(nodes, edges, seed=0):
     sources = random.integers(nodes, size=edges)
     targets = (sources + random.integers(1, nodes, size=edges)) % nodes
     return np.stack([sources, targets]), random.standard_normal((nodes, WIDTH), np.float32)
-
-
-def assert_close(actual, expected, bound=1e-5):
-    assert actual.shape == expected.shape
-    assert np.linalg.norm(actual - expected) <= bound * np.linalg.norm(expected)

@@ -5,7 +5,7 @@ import time
 import grpc
 import numpy as np
 import pytest
-from tests.end_to_end.operating import example
+from tests.end_to_end.example import example
 
 from tilegraph._api import METHODS, pb
 

@@ -14,7 +14,8 @@ import subprocess
 import numpy as np
 import pytest
 import scipy.sparse
-from tests.end_to_end.operating import ACCESS, CHANGER, READER, ROOT, Authority, example
+from tests.end_to_end.example import example
+from tests.end_to_end.operating import ACCESS, CHANGER, READER, ROOT, Authority
 
 
 def one_line(result):
@@ -33,16 +34,6 @@ def silent_address():
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         yield f"127.0.0.1:{reserved.getsockname()[1]}"
-
-
-@pytest.fixture
-def write(tmp_path):
-    def write(name, contents):
-        path = tmp_path / name
-        path.write_text(contents) if isinstance(contents, str) else np.save(path, contents)
-        return path
-
-    return write
 
 
 @pytest.fixture(scope="module")

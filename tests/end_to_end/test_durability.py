@@ -1,7 +1,6 @@
 """What the server has acknowledged outlives its process, and its release."""
 
 import collections
-import json
 import shutil
 import threading
 from pathlib import Path
@@ -9,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-import safetensors.numpy
 import scipy.sparse
+from tests.end_to_end.plain_gcn import write_model
 
 import tilegraph
 from tilegraph import Edges, Nodes
@@ -18,20 +17,14 @@ from tilegraph import Edges, Nodes
 STORED = Path(__file__).parent / "stored"
 
 
-def write_model(folder, factor):
+def write_sum_model(folder, factor):
     """A model that sums the one feature of each node's neighbours, times `factor`."""
     steps = [
         {"op": "features"},
         {"op": "propagate", "inputs": [0]},
         {"op": "linear", "inputs": [1], "weight": "w"},
     ]
-    description = {"format": "tilegraph-model", "version": 1, "name": "Sum", "layers": []}
-    folder.mkdir(exist_ok=True)
-    (folder / "model.json").write_text(json.dumps(description | {"input_width": 1, "steps": steps}))
-    safetensors.numpy.save_file(
-        {"w": np.full((1, 1), factor, "f4")}, folder / "weights.safetensors"
-    )
-    return folder
+    return write_model(folder, "Sum", 1, steps, w=np.full((1, 1), factor, "f4"))
 
 
 class State(NamedTuple):
@@ -67,7 +60,7 @@ def next_change(state, rng, model_folder):
     kind = rng.choice(["load", "update", "model", "drop"], p=[0.12, 0.8, 0.05, 0.03])
     if kind == "model":
         after = state._replace(model_version=state.model_version + 1)
-        write_model(model_folder, after.model_version)
+        write_sum_model(model_folder, after.model_version)
         return kind, after, lambda client: client.load_model("m", model_folder)
     if kind == "drop" and state.x is not None:
         return kind, state._replace(counts=None, x=None), lambda client: client.drop_graph("g")
@@ -149,7 +142,7 @@ def fill(client, scratch):
     client.update_graph("waves", add_edges=Edges([0], [1], np.array([3j])))
     client.load_graph("gone", scipy.sparse.eye(1))
     client.drop_graph("gone")
-    client.load_model("sum", write_model(scratch / "model", 10), graph="people")
+    client.load_model("sum", write_sum_model(scratch / "model", 10), graph="people")
 
 
 PEOPLE_UPDATE = {

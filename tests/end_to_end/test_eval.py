@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from scipy import sparse
 from tests.end_to_end.plain_gcn import OUTPUTS, PlainGcn, random_graph
-from torch_geometric.data import Data
+from tests.end_to_end.planetoid import read_planetoid, train
 from torch_geometric.nn import GCN
 
 import tilegraph
@@ -23,20 +22,11 @@ def client(client, tmp_path_factory):
 
 
 def test_cora_through_the_command(server, client, shared, tmp_path):
-    cora = np.load(shared / "data/planetoid/cora.npz")
-    x = sparse.csr_array((cora["x_data"], cora["x_indices"], cora["x_indptr"]), cora["x_shape"])
-    data = Data(
-        x=torch.tensor(x.toarray()).float(), edge_index=torch.tensor(cora["edge_index"]).long()
-    )
-    y, train, test = torch.tensor(cora["y"]).long(), cora["train_mask"], cora["test_mask"]
+    data = read_planetoid(shared, "cora")
+    y, test = data.y, data.test_mask
     torch.manual_seed(0)
     model = GCN(data.num_features, 16, 2, 7)
-    optimizer = torch.optim.Adam(model.parameters(), 0.02)
-    for _ in range(15):
-        optimizer.zero_grad()
-        F.cross_entropy(model(data.x, data.edge_index)[train], y[train]).backward()
-        optimizer.step()
-    outputs = model.eval()(data.x, data.edge_index).detach()[test]
+    outputs = train(model, data, epochs=15)[test]
 
     client.load_graph("judged-cora", data)
     client.load_model("judged-gcn", tilegraph.export(model, tmp_path / "model", example=data))

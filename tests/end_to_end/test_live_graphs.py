@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 import torch
+from tests.end_to_end.accuracy import assert_close
 from tests.end_to_end.operating import eventually
 from torch_geometric.data import Data
 from torch_geometric.nn import GATConv, GCNConv, SAGEConv
@@ -94,11 +95,6 @@ class Graph(NamedTuple):
         return model(data.x.double(), data.edge_index, data.edge_weight.double()).numpy()
 
 
-def assert_close(out, expected, what=None):
-    assert out.shape == expected.shape, what
-    assert np.linalg.norm(out - expected) <= 1e-5 * np.linalg.norm(expected), what
-
-
 @pytest.fixture(scope="module")
 def models(tmp_path_factory):
     """By name: the exported folder, and the model in float64."""
@@ -159,12 +155,12 @@ def test_random_updates_and_queries_equal_a_rebuilt_graph(start_server, device, 
             pending = info.pending_edges
 
             if step % 20 == 0:
-                assert_close(client.spmm("g", graph.x), graph.matrix() @ graph.x, step)
+                assert_close(client.spmm("g", graph.x), graph.matrix() @ graph.x, what=step)
             elif step % 20 == 1:
                 imagined, nodes, edges = graph.grown(rng, 1, 6)
                 asked = [len(graph.x), imagined.edges[1, -1]]
                 out = client.infer("sage", "g", names(asked), extra_nodes=nodes, extra_edges=edges)
-                assert_close(out, imagined.forward(models["sage"][1])[asked], step)
+                assert_close(out, imagined.forward(models["sage"][1])[asked], what=step)
             else:
                 touched = [graph.edges[1, -1], graph.edges[0, -1], len(graph.x) - 1]
                 out = client.infer("sage", "g", names(touched))
@@ -176,7 +172,7 @@ def test_random_updates_and_queries_equal_a_rebuilt_graph(start_server, device, 
     expected = functools.lru_cache(2)(lambda at, model: versions[at].forward(models[model][1]))
     for version, model, nodes, out in sorted(answers, key=lambda answer: answer[0]):
         rows = slice(None) if nodes is None else nodes
-        assert_close(out, expected(version, model)[rows], (version, model, nodes))
+        assert_close(out, expected(version, model)[rows], what=(version, model, nodes))
 
     server.kill()
     client = tilegraph.Client(start_server("--data-dir", tmp_path, device=device).address)

@@ -4,7 +4,8 @@ import subprocess
 import time
 
 import pytest
-from tests.end_to_end.operating import eventually, example
+from tests.end_to_end.example import example
+from tests.end_to_end.operating import eventually
 
 
 @pytest.fixture(scope="module")

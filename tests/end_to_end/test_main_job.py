@@ -3,6 +3,12 @@
 import numpy as np
 import pytest
 import scipy.sparse
+import torch
+from tests.end_to_end.accuracy import relative_error
+from tests.end_to_end.planetoid import read_planetoid, train
+from torch_geometric import nn
+
+import tilegraph
 
 GRAPHS = [
     "amazon_computers",
@@ -17,11 +23,6 @@ GRAPHS = [
 ]
 TILED = {"ogbl_ddi", "tu_collab"}
 BOUNDS = {"float16": 1e-3, "float32": 1e-5, "float64": 1e-12}
-
-
-def relative_error(output, reference):
-    assert output.shape == reference.shape
-    return np.linalg.norm(output - reference) / np.linalg.norm(reference)
 
 
 @pytest.mark.parametrize("name", GRAPHS)
@@ -50,9 +51,6 @@ def test_spmm_matches_float64(server, shared, tmp_path, name):
 
 
 def build_model(layer, inputs, classes):
-    import torch
-    from torch_geometric import nn
-
     def convolution(inputs, outputs):
         if layer == "GINConv":
             return nn.GINConv(nn.MLP([inputs, 16, outputs]), train_eps=True)
@@ -79,33 +77,17 @@ def build_model(layer, inputs, classes):
 )
 def trained(request, shared, tmp_path_factory):
     """A folder with a graph, its features and a model trained on them, and PyG's outputs."""
-    import torch
-    from torch_geometric.data import Data
-
-    import tilegraph
-
     layer, dataset = request.param
-    arrays = np.load(shared / "data" / "planetoid" / f"{dataset}.npz")
-    parts = (arrays["x_data"], arrays["x_indices"], arrays["x_indptr"])
-    features = scipy.sparse.csr_array(parts, shape=arrays["x_shape"]).toarray().astype(np.float32)
-    data = Data(x=torch.from_numpy(features), edge_index=torch.tensor(arrays["edge_index"]).long())
-    labels, train = torch.tensor(arrays["y"]).long(), torch.tensor(arrays["train_mask"])
-
+    data = read_planetoid(shared, dataset)
     torch.manual_seed(0)
-    model = build_model(layer, features.shape[1], int(labels.max()) + 1)
-    optimizer = torch.optim.Adam(model.parameters(), lr=0.03)
-    for _ in range(15):
-        optimizer.zero_grad()
-        output = model(data.x, data.edge_index)
-        torch.nn.functional.cross_entropy(output[train], labels[train]).backward()
-        optimizer.step()
-    output = model.eval()(data.x, data.edge_index).detach()
-    assert (output.argmax(1) == labels).float().mean() > 0.4
+    model = build_model(layer, data.num_features, int(data.y.max()) + 1)
+    output = train(model, data, epochs=15, learning_rate=0.03)
+    assert (output.argmax(1) == data.y).float().mean() > 0.4
 
     folder = tmp_path_factory.mktemp(dataset)
     tilegraph.export(model, folder / "model", example=data)
-    np.save(folder / "edges.npy", arrays["edge_index"])
-    np.save(folder / "features.npy", features)
+    np.save(folder / "edges.npy", data.edge_index)
+    np.save(folder / "features.npy", data.x)
     return folder, output.numpy()
 
 

@@ -7,9 +7,10 @@ import runpy
 import numpy as np
 import pytest
 import torch
-import torch.nn.functional as F
 import torch_geometric.nn as pyg
 from scipy import sparse
+from tests.end_to_end.accuracy import relative_error
+from tests.end_to_end.planetoid import read_planetoid, train
 from tests.models.layers import (
     HUB,
     ISOLATED,
@@ -21,7 +22,7 @@ from tests.models.layers import (
     trained,
 )
 from tests.models.modules import GRAPH_MODELS, NODE_MODELS, plain, weighted
-from torch_geometric.data import Data
+from torch_geometric.utils import to_scipy_sparse_matrix
 
 import tilegraph
 
@@ -37,8 +38,7 @@ NOT_LOCAL = re.compile(
 
 
 @pytest.fixture(scope="module")
-def client(server):
-    client = tilegraph.Client(server.address)
+def client(client):
     client.load_graph("awkward", GRAPH)
     return client
 
@@ -59,21 +59,18 @@ def in_float64(model, call, data):
     return result.reshape(len(result), -1).numpy()
 
 
-def error(served, expected):
-    assert served.shape == expected.shape
-    return np.linalg.norm(np.asarray(served, np.float64) - expected) / np.linalg.norm(expected)
-
-
 @pytest.mark.parametrize("name", MODELS)
 def test_matches_pyg(client, serve, name):
     make, call = MODELS[name]
     expected = in_float64(serve(trained(make)), call, GRAPH)
-    assert error(client.infer("under-test", "awkward", bypass_cache=True), expected) <= 1e-5
+    assert (
+        relative_error(client.infer("under-test", "awkward", bypass_cache=True), expected) <= 1e-5
+    )
 
     route = "auto" if NOT_LOCAL.search(name) else "neighborhood"
     for nodes in ([HUB, 1, ISOLATED, 70, 1, NODES - 2], [60, 75]):
         served = client.infer("under-test", "awkward", nodes, route=route, bypass_cache=True)
-        assert error(served, expected[nodes]) <= 1e-5
+        assert relative_error(served, expected[nodes]) <= 1e-5
 
 
 @pytest.mark.parametrize("name", GRAPH_MODELS)
@@ -89,7 +86,7 @@ def test_small_graphs_match_pyg(client, serve, name, example_is_batch):
             torch.zeros(example.num_nodes, dtype=torch.long) if name == "atoms" else None
         )
     expected = in_float64(serve(trained(make), example), call, batch)
-    assert error(client.infer_graphs("under-test", batch), expected) <= 1e-5
+    assert relative_error(client.infer_graphs("under-test", batch), expected) <= 1e-5
 
 
 @pytest.mark.parametrize("name", ["GCN", "GraphSAGE", "GIN", "GAT", "GAT-v2", "LightGCN"])
@@ -104,7 +101,7 @@ def test_precisions_and_repeatability(client, serve, name, precision, bound):
     first, second = (client.infer("under-test", "awkward", everyone, **options) for _ in range(2))
     assert first.dtype == getattr(torch, precision)
     assert torch.equal(first, second)
-    found = error(first.double().numpy(), expected)
+    found = relative_error(first.double().numpy(), expected)
     if (name, precision) == ("GIN", "bfloat16") and bound < found < 2 * bound:
         pytest.xfail(f"{found:.1e}: seven steps that each round to 8 bits exceed one step's bound")
     assert found <= bound
@@ -117,7 +114,7 @@ def test_products_large_enough_for_the_fast_path(client, serve):
     graph = awkward_graph(nodes=2100)
     client.load_graph("larger", graph)
     expected = in_float64(serve(trained(make)), plain, graph)
-    assert error(client.infer("under-test", "larger"), expected) <= 1e-5
+    assert relative_error(client.infer("under-test", "larger"), expected) <= 1e-5
     client.drop_graph("larger")
 
 
@@ -126,9 +123,11 @@ def test_features_of_the_request(client, serve):
     other = GRAPH.clone()
     other.x = EXAMPLE.x
     expected, features = in_float64(model, plain, other), other.x.double().numpy()
-    assert error(client.infer("under-test", "awkward", features=features), expected) <= 1e-5
+    assert (
+        relative_error(client.infer("under-test", "awkward", features=features), expected) <= 1e-5
+    )
     served = client.infer("under-test", "awkward", [7, 2], features=features, route="neighborhood")
-    assert error(served, expected[[7, 2]]) <= 1e-5
+    assert relative_error(served, expected[[7, 2]]) <= 1e-5
 
 
 @pytest.mark.parametrize(
@@ -136,28 +135,19 @@ def test_features_of_the_request(client, serve):
     [("citeseer", pyg.GCN, 16), ("cora", pyg.GraphSAGE, 32), ("cora", pyg.GIN, 32)],
 )
 def test_trained_on_planetoid_through_the_command(server, shared, tmp_path, name, kind, hidden):
-
-    file = np.load(shared / "data" / "planetoid" / f"{name}.npz")
-    x = sparse.csr_array((file["x_data"], file["x_indices"], file["x_indptr"]), file["x_shape"])
-    x, edges = x.toarray().astype(np.float32), file["edge_index"].astype(np.int64)
-    data = Data(x=torch.tensor(x), edge_index=torch.tensor(edges))
-    labels, known = torch.tensor(file["y"]).long(), torch.tensor(file["train_mask"])
+    data = read_planetoid(shared, name)
     torch.manual_seed(0)
-    model = kind(data.num_features, hidden, 2, int(labels.max()) + 1)
-    optimizer = torch.optim.Adam(model.parameters(), lr=0.02)
-    for _ in range(8):
-        optimizer.zero_grad()
-        F.cross_entropy(plain(model, data)[known], labels[known]).backward()
-        optimizer.step()
+    model = kind(data.num_features, hidden, 2, int(data.y.max()) + 1)
+    train(model, data, epochs=8)
 
-    np.save(tmp_path / "x.npy", x)
-    adjacency = sparse.csr_array((np.ones(edges.shape[1], np.float32), edges), (len(x), len(x)))
+    np.save(tmp_path / "x.npy", data.x)
+    adjacency = to_scipy_sparse_matrix(data.edge_index, num_nodes=data.num_nodes)
     sparse.save_npz(tmp_path / "graph.npz", adjacency)
     server.run("graph", "load", name, tmp_path / "graph.npz", "--features", tmp_path / "x.npy")
     server.run("model", "load", name, tilegraph.export(model, tmp_path / "model", example=data))
     server.run("infer", name, name, "-o", tmp_path / "out.npy")
     server.run("graph", "drop", name)
-    assert error(np.load(tmp_path / "out.npy"), in_float64(model, plain, data)) <= 1e-5
+    assert relative_error(np.load(tmp_path / "out.npy"), in_float64(model, plain, data)) <= 1e-5
 
 
 @pytest.mark.parametrize(

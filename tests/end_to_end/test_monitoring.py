@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from tests.end_to_end.example import example
 from tests.end_to_end.operating import (
     CHART,
     ROOT,
     connect,
     eventually,
-    example,
     free_port,
     http,
     outcome,

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from tests.end_to_end.operating import example, run, tool
+from tests.end_to_end.example import example
+from tests.end_to_end.operating import perf_analyzer_libraries, run, tool
 
 import tilegraph
 
@@ -146,12 +147,15 @@ def test_grpcurl_calls_the_native_api(address):
 
 
 def test_perf_analyzer_measures_right_answers(address, tmp_path):
-    prefix = tool("perf_analyzer").parents[1]
-    libraries = f"{prefix}/lib:{prefix}/debian/usr/lib/x86_64-linux-gnu"
     (tmp_path / "ids.json").write_text('{"data": [{"nodes": [3]}, {"nodes": [17]}]}')
     flags = ["-i", "grpc", "-u", address, "-m", "gcn", "--shape=nodes:1", "--input-data=ids.json"]
     flags += ["--request-count=200", "-f", "report.csv", "--profile-export-file=profile.json"]
-    run("perf_analyzer", *flags, cwd=tmp_path, env=os.environ | {"LD_LIBRARY_PATH": libraries})
+    run(
+        "perf_analyzer",
+        *flags,
+        cwd=tmp_path,
+        env=os.environ | {"LD_LIBRARY_PATH": perf_analyzer_libraries()},
+    )
 
     [report] = csv.DictReader((tmp_path / "report.csv").read_text().splitlines())
     assert float(report["Inferences/Second"]) > 0

@@ -8,13 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from tests.end_to_end.example import example
 from tests.end_to_end.operating import (
     ACCESS,
     CHANGER,
     READER,
     Authority,
     eventually,
-    example,
     free_port,
     http,
     render,

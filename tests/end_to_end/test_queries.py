@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 from scipy.sparse import coo_array
-from tests.end_to_end.plain_gcn import WIDTH, PlainGcn, assert_close, random_graph
+from tests.end_to_end.accuracy import assert_close
+from tests.end_to_end.plain_gcn import WIDTH, PlainGcn, random_graph
 
 import tilegraph
 from tilegraph import Edges, Nodes, last_trace

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from scipy import sparse
-from tests.end_to_end.plain_gcn import assert_close
+from tests.end_to_end.accuracy import assert_close
 
 NODES = 400
 BOUNDS = {torch.float16: 1e-3, torch.bfloat16: 8e-3, torch.float32: 1e-5, torch.float64: 1e-12}

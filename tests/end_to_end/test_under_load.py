@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy.sparse import coo_array
-from tests.end_to_end.plain_gcn import PlainGcn, assert_close, random_graph
+from tests.end_to_end.accuracy import assert_close
+from tests.end_to_end.plain_gcn import PlainGcn, random_graph
 
 import tilegraph
 from tilegraph import Edges, last_trace
