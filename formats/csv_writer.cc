@@ -50,13 +50,14 @@ std::string CsvId(const std::optional<NodeIds>& ids, int64_t row) {
   return text ? CsvField((*text)[row]) : IdText(*ids, row);
 }
 
-absl::Status WriteCsv(std::ostream& out, const std::optional<NodeIds>& ids, const Array& values) {
+absl::Status WriteCsv(std::ostream& out, const std::optional<NodeIds>& ids, const Array& values,
+                      std::string_view heading) {
   if (values.shape.empty() || values.shape.size() > 2 ||
       (ids && CountOf(*ids) != values.shape[0])) {
     return Invalid("an array of shape ", ShapeText(values.shape), " is not one row per node");
   }
   const int64_t width = values.shape.size() == 2 ? values.shape[1] : 1;
-  out << "node";
+  out << heading;
   for (int64_t column = 0; column < width; ++column) out << absl::StrCat(",y", column);
   out << '\n';
   if (IsInteger(values.dtype)) return WriteRows<int64_t>(out, ids, values, width);

@@ -18,8 +18,9 @@ std::string CsvField(std::string_view text);
 // The same for the id of a row. Without `ids`, it is the row's number.
 std::string CsvId(const std::optional<NodeIds>& ids, int64_t row);
 
-// Writes [rows] or [rows, width] under the header `node,y0,y1,...`, with the fewest digits that
+// Writes [rows] or [rows, width] under the header `HEADING,y0,y1,...`, with the fewest digits that
 // give each value back. Without `ids`, nodes are row numbers. WriteFile provides a stream.
-absl::Status WriteCsv(std::ostream& out, const std::optional<NodeIds>& ids, const Array& values);
+absl::Status WriteCsv(std::ostream& out, const std::optional<NodeIds>& ids, const Array& values,
+                      std::string_view heading = "node");
 
 }  // namespace tilegraph::formats

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <numeric>
-#include <set>
 
 #include "absl/strings/match.h"
 #include "formats/arrays/file.h"
@@ -100,41 +99,6 @@ absl::Status MakeUndirected(Graph& graph) {
   return absl::OkStatus();
 }
 
-// The users' ids and then the items', for a table that has a row for each.
-absl::StatusOr<NodeIds> UsersAndItems(const Graph& graph) {
-  std::vector<std::string> ids;
-  for (const auto& [names, count] : {std::pair(&graph.names, graph.matrix.rows),
-                                     std::pair(&graph.item_names, graph.matrix.cols)}) {
-    for (int32_t i = 0; i < count; ++i)
-      ids.push_back(*names ? IdText(**names, i) : absl::StrCat(i));
-  }
-  if (std::set<std::string_view>(ids.begin(), ids.end()).size() < ids.size()) {
-    return Invalid(
-        "users and items share ids, so rows cannot be joined by id; list the users and "
-        "then the items, and pass --id-column none");
-  }
-  return ids;
-}
-
-absl::StatusOr<Array> FeaturesFor(const Graph& graph, const NodeTable& table) {
-  const Matrix& matrix = graph.matrix;
-  if (!graph.bipartite) {
-    absl::StatusOr<Array> ordered = InNodeOrder(table, matrix.rows, graph.names);
-    if (ordered.ok() || !table.ids || graph.names) return ordered;
-    return Invalid(ordered.status().message(),
-                   "; a matrix's nodes count from 0 unless --first-id is given");
-  }
-  const int64_t nodes = int64_t{matrix.rows} + matrix.cols;
-  if (table.ids) {
-    TG_ASSIGN_OR_RETURN(const NodeIds ids, UsersAndItems(graph));
-    return InNodeOrder(table, nodes, ids);
-  }
-  if (table.values.shape[0] == nodes) return table.values;
-  return Invalid("there are ", table.values.shape[0], " rows for ", matrix.rows, " users and ",
-                 matrix.cols,
-                 " items; --first-id and --num-nodes say how an edge list counts them");
-}
-
 absl::Status WriteEdges(std::ostream& out, const Graph& graph) {
   const Matrix matrix = ToCoordinates(graph.matrix);
   Array weights;
@@ -173,7 +137,7 @@ absl::StatusOr<Graph> ReadGraph(const std::string& path, const GraphOptions& opt
   if (features) {
     if (!graph.features) {
       TG_ASSIGN_OR_RETURN(graph.features,
-                          Within(options.features_path, FeaturesFor(graph, *features)));
+                          Within(options.features_path, InNodeOrder(*features, graph)));
     }
     graph.understood.push_back(features->understood[0]);
   }

@@ -50,12 +50,18 @@ absl::StatusOr<Numbering> Number(std::vector<IdColumn> columns, const Known& kno
 }
 
 std::string Describe(std::string_view what, const Numbering& nodes, const Known& known) {
-  const int64_t first = known.first_id.value_or(0);
-  return absl::StrCat(what, ": ", nodes.count,
-                      !nodes.names ? "; ids are row numbers, from 0"
-                      : first != 0 ? absl::StrCat("; row 0 is the id ", first)
-                                   : "; the ids cannot be row numbers, so the rows are the ids "
-                                     "that appear, in sorted order");
+  const std::string count = absl::StrCat(what, ": ", nodes.count);
+  if (const int64_t first = known.first_id.value_or(0); first != 0) {
+    return absl::StrCat(count, "; row 0 is the id ", first);
+  }
+  if (nodes.names) {
+    return count +
+           "; the ids cannot be row numbers, so the rows are the ids that appear, in sorted order";
+  }
+  const auto has_zero = [](const auto& rows) { return std::ranges::find(rows, 0) != rows.end(); };
+  const bool one_based = !known.count && std::ranges::none_of(nodes.rows, has_zero);
+  return absl::StrCat(count, "; ids are row numbers, from 0",
+                      one_based ? ", which is not in the file; --first-id 1 leaves it out" : "");
 }
 
 // `nodes` numbers the sources, the targets and the table's ids.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -13,6 +14,7 @@
 #include "formats/arrays/scipy.h"
 #include "formats/arrays/within.h"
 #include "formats/column_names.h"
+#include "formats/graph.h"
 #include "formats/id_column.h"
 #include "formats/matrix_market.h"
 #include "formats/tables/text.h"
@@ -231,6 +233,23 @@ absl::StatusOr<NodeTable> Parse(Bytes file, const NodeTableOptions& options, Con
   return table;
 }
 
+// The users' ids and then the items', for a table that has a row for each.
+absl::StatusOr<NodeIds> UsersAndItems(const Graph& graph) {
+  std::vector<std::string> ids;
+  for (const auto& [names, count] : {std::pair(&graph.names, graph.matrix.rows),
+                                     std::pair(&graph.item_names, graph.matrix.cols)}) {
+    for (int32_t i = 0; i < count; ++i) {
+      ids.push_back(*names ? IdText(**names, i) : absl::StrCat(i));
+    }
+  }
+  if (std::set<std::string_view>(ids.begin(), ids.end()).size() < ids.size()) {
+    return Invalid(
+        "users and items share ids, so rows cannot be joined by id; list the users and "
+        "then the items, and pass --id-column none");
+  }
+  return ids;
+}
+
 }  // namespace
 
 absl::StatusOr<NodeTable> ReadFeatures(const std::string& path, const NodeTableOptions& options) {
@@ -265,6 +284,26 @@ absl::StatusOr<Array> InNodeOrder(const NodeTable& table, int64_t nodes,
     return Invalid("the graph has no node ", ShowId(*table.ids, std::ranges::max(row_of)));
   }
   return TakeRows(table.values, order);
+}
+
+absl::StatusOr<Array> InNodeOrder(const NodeTable& table, const Graph& graph) {
+  const Matrix& matrix = graph.matrix;
+  if (!graph.bipartite) {
+    absl::StatusOr<Array> ordered = InNodeOrder(table, matrix.rows, graph.names);
+    if (ordered.ok() || graph.names) return ordered;
+    return Invalid(ordered.status().message(),
+                   "; a graph's nodes count from 0 unless it is loaded with --first-id");
+  }
+  const int64_t rows = table.values.shape[0], nodes = int64_t{matrix.rows} + matrix.cols;
+  if (table.ids) {
+    TG_ASSIGN_OR_RETURN(const NodeIds ids, UsersAndItems(graph));
+    return InNodeOrder(table, nodes, ids);
+  }
+  if (rows == nodes) return table.values;
+  return Invalid("there are ", rows, " rows for ", matrix.rows, " users and ", matrix.cols,
+                 " items",
+                 rows > nodes ? "; if some have no edges, load the graph with --num-nodes USERS"
+                              : "; if both count from 1, load the graph with --first-id 1");
 }
 
 }  // namespace tilegraph::formats

@@ -12,6 +12,8 @@
 
 namespace tilegraph::formats {
 
+struct Graph;
+
 // One row of numbers per node, from .npy, .npz, safetensors, text or Parquet.
 struct NodeTable {
   std::optional<NodeIds> ids;  // distinct; absent when row i belongs to the node in row i
@@ -32,5 +34,8 @@ absl::StatusOr<NodeTable> ReadTargets(const std::string& path,
 // node needs a row, and every row a node.
 absl::StatusOr<Array> InNodeOrder(const NodeTable& table, int64_t nodes,
                                   const std::optional<NodeIds>& names);
+
+// The same for a graph's size and names. A bipartite one has its users and then its items.
+absl::StatusOr<Array> InNodeOrder(const NodeTable& table, const Graph& graph);
 
 }  // namespace tilegraph::formats

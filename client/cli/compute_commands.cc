@@ -45,7 +45,7 @@ absl::Status Spmm(const Client& client, const Arguments& arguments) {
 
 absl::Status Infer(const Client& client, const Arguments& arguments) {
   TG_ASSIGN_OR_RETURN(const client::Forward forward, ReadForward(client, arguments));
-  TG_ASSIGN_OR_RETURN(client::Nodes nodes, ReadNodes(arguments.nodes));
+  TG_ASSIGN_OR_RETURN(client::Nodes nodes, ReadNodes(client, arguments));
   TG_ASSIGN_OR_RETURN(client::Result result, client.Infer(forward, nodes, DeliveryOf(arguments)));
   if (nodes.given()) result.nodes = std::move(nodes);
   return EmitRows(arguments, result);
@@ -62,8 +62,11 @@ absl::Status Score(const Client& client, const Arguments& arguments) {
 }
 
 absl::Status Recommend(const Client& client, const Arguments& arguments) {
+  if (!ShowsNodes(arguments)) {
+    return Invalid("recommendations are ids with scores, so -o takes a .csv file or -");
+  }
   TG_ASSIGN_OR_RETURN(const client::Forward forward, ReadForward(client, arguments));
-  TG_ASSIGN_OR_RETURN(const client::Nodes nodes, ReadNodes(arguments.nodes));
+  TG_ASSIGN_OR_RETURN(const client::Nodes nodes, ReadNodes(client, arguments));
   TG_ASSIGN_OR_RETURN(
       client::Recommendations lists,
       client.Recommend(forward, *nodes.ids, arguments.k.value_or(10), arguments.include_neighbors));
@@ -144,7 +147,7 @@ absl::Status Sddmm(const Client& client, const Arguments& arguments) {
 
 absl::Status Eval(const Client& client, const Arguments& arguments) {
   TG_ASSIGN_OR_RETURN(const client::Forward forward, ReadForward(client, arguments));
-  TG_ASSIGN_OR_RETURN(const Targets targets, ReadTargets(client, arguments));
+  TG_ASSIGN_OR_RETURN(const NodeValues targets, ReadTargets(client, arguments));
   TG_ASSIGN_OR_RETURN(const v1::EvaluateResponse measured,
                       client.Evaluate(forward, targets.nodes, targets.values,
                                       Spelled<v1::Metric>(arguments.metric), arguments.sigma));

@@ -122,17 +122,10 @@ absl::Status GraphLoad(const Client& client, const Arguments& arguments) {
 }
 
 absl::Status GraphUpdate(const Client& client, const Arguments& arguments) {
-  TG_ASSIGN_OR_RETURN(const client::Update update, ReadUpdate(client, arguments));
-  TG_ASSIGN_OR_RETURN(const v1::GraphInfo updated, client.UpdateGraph(arguments.graph, update));
-  std::vector<std::string> understood;
-  const auto note = [&](std::string_view verb, const std::optional<client::Edges>& edges) {
-    if (!edges) return;
-    understood.push_back(absl::StrCat(verb, " ", formats::CountOf(edges->sources), " edges"));
-    for (const std::string& line : edges->understood) understood.push_back("  " + line);
-  };
-  note("removed", update.remove_edges);
-  note("added", update.add_edges);
-  PrintChange(arguments, updated, understood);
+  TG_ASSIGN_OR_RETURN(const Changes changes, ReadChanges(client, arguments));
+  TG_ASSIGN_OR_RETURN(const v1::GraphInfo updated,
+                      client.UpdateGraph(arguments.graph, changes.update));
+  PrintChange(arguments, updated, changes.understood);
   return absl::OkStatus();
 }
 

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "client/cli/arguments.h"
@@ -16,21 +17,26 @@ namespace tilegraph::cli {
 client::Held HeldNamed(std::string_view argument);
 absl::StatusOr<client::Operand> ReadOperand(const std::string& argument);
 
-absl::StatusOr<client::Nodes> ReadNodes(const NodeArguments& arguments);
+absl::StatusOr<client::Nodes> ReadNodes(const client::Client& client, const Arguments& arguments);
 
 // The graph's GraphInfo alone.
 absl::StatusOr<v1::GraphInfo> LookUpGraph(const client::Client& client, const std::string& name);
 
-absl::StatusOr<client::Update> ReadUpdate(const client::Client& client, const Arguments& arguments);
+struct Changes {
+  client::Update update;
+  std::vector<std::string> understood;  // how the files were read, as lines for a person
+};
+absl::StatusOr<Changes> ReadChanges(const client::Client& client, const Arguments& arguments);
 
 absl::StatusOr<client::Forward> ReadForward(const client::Client& client,
                                             const Arguments& arguments);
 
-// The targets in `arguments.file`, of the nodes that the arguments choose.
-struct Targets {
+struct NodeValues {
   client::Nodes nodes;
-  formats::Array values;
+  formats::Array values;  // a row for each
 };
-absl::StatusOr<Targets> ReadTargets(const client::Client& client, const Arguments& arguments);
+
+// The targets in `arguments.file`, of the nodes that the arguments choose.
+absl::StatusOr<NodeValues> ReadTargets(const client::Client& client, const Arguments& arguments);
 
 }  // namespace tilegraph::cli

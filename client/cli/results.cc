@@ -36,8 +36,19 @@ absl::Status WriteText(const std::string& path,
 
 int64_t RowsOf(const Array& values) { return values.shape.empty() ? 0 : values.shape[0]; }
 
+// The outputs of a model that pools belong to no node.
+bool IsPooled(const Arguments& arguments, const client::Result& result) {
+  return !arguments.model.empty() && !result.nodes.given();
+}
+
+std::string RowHeading(const Arguments& arguments, const client::Result& result) {
+  if (IsPooled(arguments, result)) return "graph";
+  return result.nodes.item_ids && !result.nodes.ids ? "item" : "node";
+}
+
 // Users and items are numbered separately, so in one list they need telling apart.
-std::optional<NodeIds> RowIds(const client::Result& result) {
+std::optional<NodeIds> RowIds(const Arguments& arguments, const client::Result& result) {
+  if (IsPooled(arguments, result)) return std::vector{arguments.graph};
   const auto& [users, items] = result.nodes;
   if (!users || !items) return users ? users : items;
   std::vector<std::string> ids;
@@ -119,12 +130,12 @@ absl::Status PrintRows(const Arguments& arguments, const client::Result& result)
   const Array& values = result.values;
   TG_ASSIGN_OR_RETURN(const std::vector<Complex> head, Head(arguments, values));
   if (head.empty()) return absl::OkStatus();
-  const std::optional<NodeIds> ids = RowIds(result);
+  const std::optional<NodeIds> ids = RowIds(arguments, result);
   const int64_t width = values.size() / RowsOf(values);
   const int64_t columns = std::min(width, kTableColumns);
   const bool with_argmax = !arguments.model.empty() && width > 1;
 
-  Table table = {{"node"}};
+  Table table = {{RowHeading(arguments, result)}};
   if (with_argmax) table[0].emplace_back("argmax");
   for (int64_t i = 0; i < columns; ++i) table[0].push_back(absl::StrCat("y", i));
   if (columns < width) table[0].emplace_back("...");
@@ -180,7 +191,8 @@ void PrintDropped(const Arguments& arguments, const std::string& name) {
 absl::Status SaveRows(const Arguments& arguments, const client::Result& result) {
   if (!WritesCsv(arguments)) return formats::WriteNpy(arguments.output, result.values);
   return WriteText(arguments.output, [&](std::ostream& out) {
-    return formats::WriteCsv(out, RowIds(result), result.values);
+    return formats::WriteCsv(out, RowIds(arguments, result), result.values,
+                             RowHeading(arguments, result));
   });
 }
 

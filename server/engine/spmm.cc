@@ -33,7 +33,10 @@ class SpmmJob final : public Job {
       return Invalid("X is ", request_.x.Describe(), ", but ",
                      request_.transpose ? "the transpose of " : "", "the ", matrix().rows(), " x ",
                      matrix().cols(), " graph ", base::Quoted(graph_->name), " needs ", Inputs(),
-                     " rows");
+                     " rows",
+                     x().dim() > 0 && x().size(0) + 1 == Inputs()
+                         ? "; if its file counts from 1, load it with --first-id 1"
+                         : "");
     }
     return absl::OkStatus();
   }

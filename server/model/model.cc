@@ -9,6 +9,16 @@
 #include "server/model/call.h"
 
 namespace tilegraph::model {
+namespace {
+
+// A file that counts from 1 leaves an empty node 0, and a bipartite one two of them.
+std::string_view FirstIdAdvice(int64_t surplus_nodes) {
+  return surplus_nodes == 1 || surplus_nodes == 2
+             ? "; if the graph's file counts from 1, load it with --first-id 1"
+             : "";
+}
+
+}  // namespace
 
 struct Model::State {
   using Placement = std::pair<const backend::Device*, at::ScalarType>;
@@ -100,7 +110,7 @@ absl::Status Model::Check(const backend::Graph& graph, const ForwardOptions& opt
   }
   if (model.nodes != 0 && model.nodes != graph.rows()) {
     return Invalid("the model has embeddings for ", model.nodes, " nodes, but the graph has ",
-                   graph.rows());
+                   graph.rows(), FirstIdAdvice(graph.rows() - model.nodes));
   }
   if (const auto sizes = options.graph_sizes; !sizes.empty()) {
     const int64_t total = std::accumulate(sizes.begin(), sizes.end(), int64_t{0});
@@ -123,7 +133,8 @@ absl::Status Model::Check(const backend::Graph& graph, const ForwardOptions& opt
   const at::IntArrayRef shape = given.defined() ? given.sizes() : at::IntArrayRef(own);
   if (shape != at::IntArrayRef{graph.rows(), model.input_width}) {
     return Invalid("the features have shape ", c10::str(shape), ", but the model needs [",
-                   graph.rows(), ", ", model.input_width, "] for this graph");
+                   graph.rows(), ", ", model.input_width, "] for this graph",
+                   shape.empty() ? "" : FirstIdAdvice(graph.rows() - shape[0]));
   }
   if (at::isComplexType(given.defined() ? given.scalar_type() : graph.feature_type())) {
     return Invalid("a model needs real features, and these are complex");
