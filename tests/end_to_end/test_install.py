@@ -4,7 +4,10 @@ import re
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
+from tests.end_to_end.example import example
+from tests.end_to_end.markdown import samples
 from tests.end_to_end.operating import ROOT
 
 
@@ -14,8 +17,22 @@ def build_settings(bin_dir):
     return dict(re.findall(r"^(\w+):\w+=(.*)", cache, re.MULTILINE))
 
 
-def test_example_builds_and_runs_against_a_moved_install(
-    build_settings, bin_dir, start_server, tmp_path
+def write_project(folder):
+    """A project of examples/cpp, and of the samples in the API page as `my_program`."""
+    [(_, source)], [(_, cmake)] = (samples(ROOT / "docs/api.md", kind) for kind in ("cpp", "cmake"))
+    folder.mkdir()
+    source = source.replace('"127.0.0.1:8001"', 'std::getenv("TILEGRAPH_SERVER")')
+    (folder / "main.cc").write_text(source + "int main() { return !PrintOutputs().ok(); }\n")
+    (folder / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.28)\nproject(samples LANGUAGES C CXX)\n"
+        f"add_executable(my_program main.cc)\n{cmake}"
+        f'add_subdirectory("{ROOT}/examples/cpp" cpp)\n'
+    )
+    return folder
+
+
+def test_samples_build_and_run_against_a_moved_install(
+    build_settings, bin_dir, start_server, tmp_path, monkeypatch
 ):
     def run(*command):
         result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
@@ -32,16 +49,19 @@ def test_example_builds_and_runs_against_a_moved_install(
     dependencies = build_settings["gRPC_DIR"].partition("/lib")[0]
     inherited = ["CMAKE_C_COMPILER", "CMAKE_CXX_COMPILER", "CMAKE_MAKE_PROGRAM"]
     run(
-        *(cmake, "-S", ROOT / "examples" / "cpp", "-B", "example"),
+        *(cmake, "-S", write_project(tmp_path / "project"), "-B", "example"),
         *("-G", build_settings["CMAKE_GENERATOR"], f"-DCMAKE_PREFIX_PATH={prefix};{dependencies}"),
         *(f"-D{name}={build_settings[name]}" for name in inherited),
     )
     run(cmake, "--build", "example")
-    assert run(tmp_path / "example" / "neighbor_sums", server.address).split() == [
-        "101",
-        "20",
-        "101",
-    ]
+    sums = run(tmp_path / "example/cpp/neighbor_sums", server.address)
+    assert sums.split() == ["101", "20", "101"]
+
+    server.run("graph", "load", "cora", *example().graph)
+    server.run("model", "load", "gcn", example().models[0])
+    monkeypatch.setenv("TILEGRAPH_SERVER", server.address)
+    printed = np.array(run(tmp_path / "example/my_program").split(), float)
+    assert example().matches(printed.reshape(2, -1), [3, 17])
 
 
 def test_packaged_command_brings_its_own_libraries(build_settings, bin_dir, start_server, tmp_path):
