@@ -53,10 +53,10 @@ class Upload {
 absl::Status WithSource(const Product& product, bool pack, bool for_tiles, const Context& context,
                         const Queue& queue, absl::FunctionRef<absl::Status(const Source&)> launch) {
   const SpmmArgs& args = product.args;
-  const uint32_t row_bytes = (pack ? product.padded_width : args.width) * SizeOf(args.type);
+  const uint32_t row_bytes = pack ? PackedRowBytes(args) : args.width * SizeOf(args.type);
   if (!pack) return launch({args.x, row_bytes});
   const std::shared_ptr<void> copy = context.allocate(size_t{row_bytes} * product.cols);
-  TG_RETURN_IF_ERROR(Pack(product, copy.get(), for_tiles, queue));
+  TG_RETURN_IF_ERROR(Pack(product, copy.get(), row_bytes, for_tiles, queue));
   return launch({copy.get(), row_bytes});
 }
 
@@ -74,6 +74,7 @@ absl::StatusOr<DeviceLayout> DeviceLayout::Build(const Csr& matrix, const Layout
   layout.tile_cells_ = 32 * std::ssize(tiles.bitmaps);
   layout.tiles_.task_count = std::ssize(tiles.tasks);
   layout.program_.bundles = std::ssize(program.bundle_offsets) - 1;
+  layout.program_.bundle_words = plan.gather_shape.bundle_steps * GatherProgram::kStrands;
   layout.program_.value_type = matrix.view().value_type;
   layout.summary_ = Summarize(matrix, plan, tiles, program, split_rows);
 

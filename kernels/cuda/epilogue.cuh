@@ -13,8 +13,8 @@ __device__ inline SumOf<T> ScaleAt(const void* scales, int index) {
 
 template <typename T>
 __device__ inline uint4 LoadFromRow(const SpmmArgs& args, const void* dense, int row, int feature) {
-  return LoadPacket(static_cast<const T*>(dense) + int64_t{row} * args.width + feature,
-                    args.width - feature, args.width % kPacketSize<T> == 0);
+  return LoadPacket(RowAt(static_cast<const T*>(dense), row, args.width * sizeof(T)), feature,
+                    args.width);
 }
 
 template <typename T>
@@ -30,11 +30,9 @@ __device__ inline void StoreToRow(const SpmmArgs& args, int row, int feature, co
   T* to = RowAt(static_cast<T*>(args.y) + feature, row, args.width * sizeof(T));
   const uint4 packet = Narrow<T>(sums);
   if (aligned) return __stcs(reinterpret_cast<uint4*>(to), packet);
-  const auto elements = BitCast<Lanes<T, kPacketSize<T>>>(packet);
-#pragma unroll
-  for (int i = 0; i < kPacketSize<T>; ++i) {
-    if (feature + i < args.width) to[i] = elements.at[i];
-  }
+  WithWidestUnit<T>(args.width * sizeof(T), [&]<typename Unit>(Unit) {
+    StoreUnits<Unit>(to, (args.width - feature) * sizeof(T), packet);
+  });
 }
 
 // What a row's result takes besides its sums.

@@ -122,15 +122,22 @@ class Strand {
 
   // A step without a column gives zeros.
   __device__ Group Load(const int32_t* words) const {
-    Group packets;
+    const auto each = [&](auto load) {
+      Group packets;
 #pragma unroll
-    for (int i = 0; i < Program::kGroupSteps; ++i) {
-      const T* from = RowAt(x_, words[i], source_.row_bytes);
-      packets.at[i] =
-          kAligned ? LoadPacketUnlessNegative(words[i], from)
-                   : LoadPacket(from, words[i] >= 0 ? product_.args.width - feature_ : 0, false);
-    }
-    return packets;
+      for (int i = 0; i < Program::kGroupSteps; ++i) {
+        packets.at[i] = load(words[i], RowAt(x_, words[i], source_.row_bytes));
+      }
+      return packets;
+    };
+    if constexpr (kAligned)
+      return each([](int32_t word, const T* from) { return LoadPacketUnlessNegative(word, from); });
+    const int bytes = (product_.args.width - feature_) * sizeof(T);
+    return WithWidestUnit<T>(source_.row_bytes, [&]<typename Unit>(Unit) {
+      return each([&](int32_t word, const T* from) {
+        return LoadUnits<Unit>(from, word >= 0 ? bytes : 0);
+      });
+    });
   }
 
   __device__ void Finish(int first_step, const Group& packets, Sum own_factor, uint32_t present,
@@ -208,14 +215,16 @@ struct BundleQueue {
   }
 };
 
-// The block asks for its part of the program to be brought into L2.
-__device__ void PrefetchBatches(const DeviceProgram& program, int begin, int end) {
-  constexpr int kHalfBatch = Program::kBatchWords / 2;  // as much as one request brings
-  for (int64_t half = int64_t{2} * begin + threadIdx.x; half < int64_t{2} * end;
-       half += blockDim.x) {
-    PrefetchLine(program.words + half * kHalfBatch);
+// Brings bundles into L2. Where they lie is known nearly enough before their offsets have arrived.
+__device__ void PrefetchBundles(const DeviceProgram& program, int64_t first, int64_t most) {
+  constexpr int kRequestWords = 16;
+  const int64_t end = min(first + most, int64_t{program.bundles}) * program.bundle_words;
+#pragma unroll 1
+  for (int64_t at = first * program.bundle_words + threadIdx.x * kRequestWords; at < end;
+       at += blockDim.x * kRequestWords) {
+    PrefetchLine(program.words + at);
     if (program.values != nullptr && program.value_type == DType::kFloat32) {
-      PrefetchLine(static_cast<const float*>(program.values) + half * kHalfBatch);
+      PrefetchLine(static_cast<const float*>(program.values) + at);
     }
   }
 }
@@ -228,12 +237,13 @@ __global__ void __launch_bounds__(1024, 1)
                  int slice_groups) {
   __shared__ BundleQueue queue;
   const BlockPlace place = PlaceOfBlock(runs, slice_groups, launch.slice_by_slice);
-  queue.Fill(program, place.part * launch.bundles_per_block, launch.bundles_per_block);
+  const int first_bundle = place.part * launch.bundles_per_block;
+  if (launch.prefetch) PrefetchBundles(program, first_bundle, launch.bundles_per_block);
+  queue.Fill(program, first_bundle, launch.bundles_per_block);
   const int own_slice = threadIdx.x / kWarpSize & ((1 << launch.slice_shift) - 1);
   int2 batches = queue.Claim(own_slice);
   Batch<SumOf<T>> batch;
   batch.template Load<kMode>(program, batches.x);
-  if (launch.prefetch) PrefetchBatches(program, queue.offsets[0], queue.offsets[queue.count]);
   Strand<T, kMode, kAligned> strand(product, source,
                                     (place.slice << launch.slice_shift) + own_slice);
   AwaitEarlierKernels();

@@ -9,7 +9,7 @@ constexpr int kThreads = 256;
 
 template <typename T>
 __global__ void __launch_bounds__(kThreads)
-    PackKernel(const Product product, uint4* to, bool for_tiles) {
+    PackKernel(const Product product, uint4* to, uint32_t row_bytes, bool for_tiles) {
   const int packets_per_row = product.padded_width / kPacketSize<T>;
   const int64_t index = int64_t{blockIdx.x} * kThreads + threadIdx.x;
   const int64_t row = index / packets_per_row;
@@ -24,16 +24,17 @@ __global__ void __launch_bounds__(kThreads)
     for (auto& value : values.at) value *= scale;
     packet = std::is_same_v<T, float> ? SplitFloats(Narrow<T>(values)) : Narrow<T>(values);
   }
-  to[index] = packet;
+  RowAt(to, row, row_bytes)[feature / kPacketSize<T>] = packet;
 }
 
 }  // namespace
 
-absl::Status Pack(const Product& product, void* to, bool for_tiles, const Queue& queue) {
+absl::Status Pack(const Product& product, void* to, uint32_t row_bytes, bool for_tiles,
+                  const Queue& queue) {
   return WithElementType(product.args.type, [&]<typename T>(std::type_identity<T>) {
     const int64_t packets = int64_t{product.cols} * (product.padded_width / kPacketSize<T>);
     return Launch(PackKernel<T>, {DivideUp(packets, kThreads), kThreads}, queue, product,
-                  static_cast<uint4*>(to), for_tiles);
+                  static_cast<uint4*>(to), row_bytes, for_tiles);
   });
 }
 

@@ -41,14 +41,42 @@ struct alignas(kPacketBytes) Lanes {
 template <typename T>
 using Sums = Lanes<SumOf<T>, kPacketSize<T>>;
 
-// Reads the first `count` elements at `from` and zeros after them, or all if `from` is aligned.
-template <typename T>
-__device__ inline uint4 LoadPacket(const T* from, int count, bool aligned) {
-  if (aligned) return __ldg(reinterpret_cast<const uint4*>(from));
-  Lanes<T, kPacketSize<T>> elements;
+// Calls function(unit), with the widest integer type that rows of `row_bytes` are aligned to.
+template <typename T, typename Function>
+__device__ inline auto WithWidestUnit(uint32_t row_bytes, Function function) {
+  if (sizeof(T) == 8 || row_bytes % 8 == 0) return function(uint2{});
+  if (sizeof(T) == 4 || row_bytes % 4 == 0) return function(uint32_t{});
+  return function(uint16_t{});
+}
+
+// The first `bytes` at `from`, which is aligned only to Unit, and zeros after them.
+template <typename Unit>
+__device__ inline uint4 LoadUnits(const void* from, int bytes) {
+  Lanes<Unit, kPacketBytes / sizeof(Unit)> units;
 #pragma unroll
-  for (int i = 0; i < kPacketSize<T>; ++i) elements.at[i] = i < count ? __ldg(from + i) : T(0.F);
-  return BitCast<uint4>(elements);
+  for (int i = 0; i < kPacketBytes / sizeof(Unit); ++i) {
+    units.at[i] =
+        i * int{sizeof(Unit)} < bytes ? __ldg(static_cast<const Unit*>(from) + i) : Unit{};
+  }
+  return BitCast<uint4>(units);
+}
+
+template <typename Unit>
+__device__ inline void StoreUnits(void* to, int bytes, uint4 packet) {
+  const auto units = BitCast<Lanes<Unit, kPacketBytes / sizeof(Unit)>>(packet);
+#pragma unroll
+  for (int i = 0; i < kPacketBytes / sizeof(Unit); ++i) {
+    if (i * int{sizeof(Unit)} < bytes) static_cast<Unit*>(to)[i] = units.at[i];
+  }
+}
+
+// The packet at element `feature` of a row of `width`, with zeros past its end.
+template <typename T>
+__device__ inline uint4 LoadPacket(const T* row, int feature, int width) {
+  if (width % kPacketSize<T> == 0) return __ldg(reinterpret_cast<const uint4*>(row + feature));
+  return WithWidestUnit<T>(width * sizeof(T), [&]<typename Unit>(Unit) {
+    return LoadUnits<Unit>(row + feature, (width - feature) * sizeof(T));
+  });
 }
 
 // An aligned packet, or zeros. Written in C++, the load waits for a move into the same registers.

@@ -34,6 +34,7 @@ struct DeviceProgram {
   DType value_type;
   const int32_t* bundle_offsets;
   int32_t bundles;
+  int32_t bundle_words;  // on average
 };
 
 struct DeviceTiles {
@@ -46,7 +47,8 @@ struct DeviceTiles {
 
 // Copies X to rows of whole packets. For tiles, it also applies the column scale, and splits
 // float32 as SplitFloats does.
-absl::Status Pack(const Product& product, void* to, bool for_tiles, const Queue& queue);
+absl::Status Pack(const Product& product, void* to, uint32_t row_bytes, bool for_tiles,
+                  const Queue& queue);
 
 absl::Status Gather(const Product& product, const DeviceProgram& program, const Source& source,
                     const GatherLaunch& launch, const Queue& queue);

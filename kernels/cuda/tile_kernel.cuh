@@ -36,14 +36,13 @@ class StageRing {
 
   // Requests the stages that fill all buffers but one.
   __device__ StageRing(Buffers& buffers, const DeviceTiles& tiles, const Tiles::Task& task,
-                       const Source& source, int slice)
+                       const Source& source, int slice, uint32_t last_packet)
       : buffers_(buffers),
         stages_(task.stages),
         row_bytes_(source.row_bytes),
         // Threads past the width repeat the row's last packet. Its sums are never stored.
         x_(static_cast<const char*>(source.x) +
-           min(slice * kSliceBytes + threadIdx.x % Layout::kPackets * kPacketBytes,
-               row_bytes_ - kPacketBytes)),
+           min(slice * kSliceBytes + threadIdx.x % Layout::kPackets * kPacketBytes, last_packet)),
         offset_(Layout::OffsetOf(FirstRow(), threadIdx.x % Layout::kPackets)) {
     asm("" : "+l"(x_), "+r"(offset_));  // or the compiler works them out again for every stage
     const int32_t* columns = tiles.columns + int64_t{task.first_stage} * Tiles::kStageColumns;
@@ -248,7 +247,8 @@ __global__ void __launch_bounds__(kTileThreads, kSliceBytes == 256 ? 2 : 3)
     const Tiles::Row own_row = tiles.rows[int64_t{task.window} * Tiles::kWindowRows +
                                           warp * kWarpRows + threadIdx.x % kWarpRows];
     using Ring = StageRing<kSliceBytes>;
-    Ring ring(*reinterpret_cast<typename Ring::Buffers*>(shared), tiles, task, source, place.slice);
+    Ring ring(*reinterpret_cast<typename Ring::Buffers*>(shared), tiles, task, source, place.slice,
+              product.padded_width * sizeof(T) - kPacketBytes);
     const bool upper = Uniform(threadIdx.x / Tiles::kTileWords) == 0;
     const int first_tiled = upper ? 0 : task.lower_begin,
               end_tiled = upper ? task.upper_end : task.stages;

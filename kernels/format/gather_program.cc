@@ -47,6 +47,8 @@ class Packer {
   void Finish() {
     PlaceWaiting(waiting_.size());
     if (steps > (bundle_ends.empty() ? 0 : bundle_ends.back())) CloseBundle();
+    steps = std::max(steps, NextBundleEnd() - shape_.bundle_steps);  // keeps later chunks in step
+    if (!bundle_ends.empty()) bundle_ends.back() = steps;
   }
 
   std::vector<Placement> placements;

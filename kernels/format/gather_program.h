@@ -39,7 +39,7 @@ struct GatherProgram {
   std::vector<int32_t> words;
   Values values;  // one per word
   // A bundle is the batches that one warp runs at a time. No sum outlives it. Empty bundles follow
-  // a long one, so equal numbers of bundles take equal time.
+  // a long one, so bundle i starts near step i · bundle_steps, and equal numbers take equal time.
   std::vector<int32_t> bundle_offsets = {0};
 };
 

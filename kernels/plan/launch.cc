@@ -40,6 +40,11 @@ LayoutSummary Summarize(const Csr& matrix, const LayoutPlan& plan, const Tiles& 
           .most_partials = split_rows.empty() ? 0 : longest->partials};
 }
 
+int64_t PackedRowBytes(const SpmmArgs& args) {
+  const int64_t bytes = std::max<int64_t>(RowBytes(args), kPacketBytes);
+  return RoundUp(bytes, std::min<int64_t>(std::bit_ceil<uint64_t>(bytes), kGatherSliceBytes));
+}
+
 bool TilesCanRun(const SpmmArgs& args, Family family) {
   if (args.reduce == Reduce::kMax || args.reduce == Reduce::kMin) return false;
   // float32 is multiplied as pairs of bfloat16, which came with Ampere.
@@ -49,10 +54,12 @@ bool TilesCanRun(const SpmmArgs& args, Family family) {
 
 GatherLaunch PlanGather(const LayoutSummary& layout, const SpmmArgs& args, const Gpu& gpu) {
   const int64_t slices = DivideUp(RowBytes(args), kGatherSliceBytes);
-  const bool pack = !WholePackets(args) && RowBytes(args) > kPacketBytes / 2 &&
-                    layout.gathered_entries >= kFetchesToPack * layout.cols;
-  const bool small = layout.bundles <= 4 * kResidentWarps * gpu.multiprocessors;
+  const bool small = layout.bundles <= 5 * kResidentWarps * gpu.multiprocessors;
   const bool long_rows = layout.gathered_entries >= 128 * layout.gathered_rows;
+  // Wide rows that are aligned to four bytes load nearly as fast as they are.
+  const bool awkward = slices <= 2 || RowBytes(args) % 4 != 0 || long_rows;
+  const bool pack = !WholePackets(args) && RowBytes(args) > kPacketBytes / 2 && awkward &&
+                    layout.gathered_entries >= kFetchesToPack * layout.cols;
   if (small || long_rows) {
     // Bound by the L1 cache, which hits most when one block has it to itself for a long run.
     const int longest = small ? kMaxBundlesPerBlock : kMaxBundlesPerBlock / 2;
@@ -67,7 +74,7 @@ GatherLaunch PlanGather(const LayoutSummary& layout, const SpmmArgs& args, const
           .warps = kMaxSlicesPerBlock,
           .bundles_per_block = 2 * kMaxSlicesPerBlock / together,
           .slice_shift = std::countr_zero<unsigned>(together),
-          // A slice that starts inside a cache line shares it with the next.
+          // A slice that ends inside a cache line shares it with the next.
           .slice_by_slice = !layout.streams && RowBytes(args) % kGatherSliceBytes == 0,
           .prefetch = true};
 }

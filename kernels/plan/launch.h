@@ -48,6 +48,9 @@ struct TileLaunch {
   bool slice_by_slice;
 };
 
+// In a packed copy of X, no row crosses more cache lines than it must.
+int64_t PackedRowBytes(const SpmmArgs& args);
+
 // Whether this family's Tensor Cores can compute such a product within its error bound.
 bool TilesCanRun(const SpmmArgs& args, Family family);
 

@@ -74,7 +74,7 @@ GatherShape ShapeFor(int64_t words, const Gpu& gpu) {
     return static_cast<int>(RoundUp(std::clamp(share, least, most), GatherProgram::kBatchSteps));
   };
   // A row leaves its last step for the store.
-  return {.bundle_steps = steps(8, 32),
+  return {.bundle_steps = steps(8, 24),
           .strand_entries = steps(8, 32) - 1,
           .piece_entries = (steps(32, 256) - 1) * GatherProgram::kStrands};
 }
