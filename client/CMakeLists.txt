@@ -2,4 +2,4 @@ tilegraph_library(tilegraph_client PUBLIC formats tilegraph_proto absl::time
   PRIVATE gRPC::grpc++ absl::cleanup absl::cord absl::flat_hash_map absl::synchronization)
 target_compile_features(tilegraph_client PUBLIC cxx_std_20)
 
-add_present(cli)
+add_subdirectory(cli)

@@ -1,8 +1,10 @@
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
-add_present(format plan cpu)
+add_subdirectory(format)
+add_subdirectory(plan)
+add_subdirectory(cpu)
 if(TILEGRAPH_CUDA)
-  add_present(cuda)
+  add_subdirectory(cuda)
 endif()
 
 tilegraph_library(kernels PUBLIC kernels_format kernels_plan

@@ -2,7 +2,13 @@
 set(TORCH_CUDA_ARCH_LIST 8.0) # it insists on one, although nothing here is CUDA source
 find_package(Torch 2.10 REQUIRED)
 
-add_present(base backend model store metrics engine rpc)
+add_subdirectory(base)
+add_subdirectory(backend)
+add_subdirectory(model)
+add_subdirectory(store)
+add_subdirectory(metrics)
+add_subdirectory(engine)
+add_subdirectory(rpc)
 
 find_package(CLI11 REQUIRED)
 tilegraph_program(tilegraph-server server_rpc CLI11::CLI11 absl::log absl::log_initialize)
