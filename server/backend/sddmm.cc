@@ -4,7 +4,9 @@
 #include <ATen/ops/empty.h>
 
 #include <algorithm>
+#include <span>
 #include <utility>
+#include <vector>
 
 #include "common/status.h"
 #include "kernels/algebra.h"
@@ -34,6 +36,23 @@ struct RowFormat {
   int64_t width;
 };
 
+// Scores need no merging, so a hub's segments can stay among its neighbours', and can be shorter
+// than attention's, which evens out the work.
+at::Tensor UploadSegments(const SparseMatrix& matrix) {
+  constexpr int32_t kEntries = 64;
+  const kernels::Csr& csr = matrix.host();
+  const std::span<const int32_t> order = matrix.prepared().row_order();
+  std::vector<kernels::Segment> segments;
+  for (int32_t i = 0; i < csr.rows; ++i) {
+    const int32_t row = order.empty() ? i : order[i], end = csr.offsets[row + 1];
+    for (int32_t begin = csr.offsets[row]; begin < end; begin += kEntries) {
+      segments.push_back({row, begin, std::min(begin + kEntries, end)});
+    }
+  }
+  return matrix.device().Upload(segments.data(), {std::ssize(segments), sizeof(kernels::Segment)},
+                                at::kByte);
+}
+
 }  // namespace
 
 absl::StatusOr<EdgeScorer> EdgeScorer::Create(const Graph& graph) {
@@ -44,7 +63,7 @@ absl::StatusOr<EdgeScorer> EdgeScorer::Create(const Graph& graph) {
 EdgeScorer::EdgeScorer(const Graph& graph, std::shared_ptr<const SparseMatrix> matrix)
     : matrix_(std::move(matrix)),
       entries_(matrix_->DeviceCsr()),
-      segments_(graph, *matrix_, /*transposed=*/false) {
+      segments_(graph.Derived("score segments", [&] { return UploadSegments(*matrix_); })) {
   if (const EdgeOrder order = graph.UsersEdgeOrder()) {
     order_ = graph.Derived("edge order", [&] {
       return graph.device().Upload(order->data(), std::ssize(*order), at::kInt);
@@ -74,8 +93,11 @@ absl::StatusOr<at::Tensor> EdgeScorer::Score(const at::Tensor& x, const at::Tens
       .y = columns.const_data_ptr(),
       .order = order_.defined() ? order_.const_data_ptr<int32_t>() : nullptr,
       .scores = scores.data_ptr()};
+  const kernels::Segments segments{
+      .of_rows = static_cast<const kernels::Segment*>(segments_.const_data_ptr()),
+      .row_count = segments_.size(0)};
   TG_RETURN_IF_ERROR(
-      kernels::Sddmm(entries_, segments_.view(), args, device.gpu().has_value(), device.context()));
+      kernels::Sddmm(entries_, segments, args, device.gpu().has_value(), device.context()));
   device.NoteKernel("sddmm");
   return scores.to(x.scalar_type());
 }

@@ -6,7 +6,6 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
-#include "server/backend/attention.h"
 #include "server/backend/graph.h"
 
 namespace tilegraph::backend {
@@ -29,7 +28,7 @@ class EdgeScorer {
 
   std::shared_ptr<const SparseMatrix> matrix_;
   kernels::CsrView entries_;
-  RowSegments segments_;
+  at::Tensor segments_;
   at::Tensor order_;  // undefined where the user's order is the entries' own
 };
 

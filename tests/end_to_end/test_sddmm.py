@@ -27,7 +27,7 @@ def dots(x, y, rows, columns):
 
 
 @pytest.mark.parametrize("dtype", BOUNDS, ids=str)
-@pytest.mark.parametrize("width", [0, 1, 3, 8, 20, 64, 100, 128, 257, 600, 1100])
+@pytest.mark.parametrize("width", [0, 1, 3, 16, 20, 32, 64, 100, 128, 256, 257, 600, 1100])
 def test_every_type_and_width_in_the_order_of_loading(client, edges, dtype, width):
     x, y = torch.randn(2, NODES, width, generator=torch.manual_seed(width)).to(dtype)
     scores = client.sddmm("scored", x, y)
