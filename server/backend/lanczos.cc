@@ -4,8 +4,8 @@
 // theirs: once for each component, say. So a round locks the pairs that it found, and the next one
 // starts afresh, orthogonal to them, until a round finds nothing that belongs among the largest.
 //
-// Steps are queued without waiting for the device. The host sees their coefficients a dozen or
-// more at a time, and solves the small projected problem itself.
+// Steps are queued without waiting for the device. The host sees their coefficients a batch
+// at a time, and solves the small projected problem itself.
 #include "server/backend/lanczos.h"
 
 #include <ATen/Context.h>
@@ -38,6 +38,14 @@ static_assert(kMostEigenpairs + CapacityFor(kMostEigenpairs) < kernels::kMostBas
 
 int64_t BasisVectors(int64_t rows, int32_t k) {
   return std::min<int64_t>(k + CapacityFor(k), rows) + 1;
+}
+
+// How many more steps should bring a residual to its goal, if the last `steps` took it from
+// `before` to `now`; at most `most`. Convergence speeds up, so this is rarely too few.
+int32_t StepsToGoal(int32_t steps, double before, double now, double goal, int32_t most) {
+  if (now >= before) return most;
+  const double needed = steps * std::log(now / goal) / std::log(before / now);
+  return static_cast<int32_t>(std::min<double>(std::ceil(needed) + 1, most));
 }
 
 std::vector<double> ToVector(const at::Tensor& host) {
@@ -92,22 +100,24 @@ class Lanczos {
     size_ = kept_ = 0;
     TG_RETURN_IF_ERROR(Append(at::empty({problem_.rows}, float64_).normal_(0, 1, random_), locked(),
                               /*first_coupled=*/0, /*slot=*/0));
-    while (true) {
+    int32_t steps = std::max(kFirstSteps, problem_.k);
+    for (double before = 0;; before = residual_) {
       if (products_ >= problem_.max_products) return NotConverged();
-      const int32_t steps = kept_ > 0 ? capacity : std::max({size_, kFirstSteps, problem_.k});
-      TG_RETURN_IF_ERROR(
-          Extend(std::min({steps, capacity - size_, problem_.max_products - products_})));
+      steps = std::min({steps, capacity - size_, problem_.max_products - products_});
+      TG_RETURN_IF_ERROR(Extend(steps));
       const RitzPairs pairs = SolveProjected();
       const int32_t wanted = CountWanted(pairs.values);
-      residual_ = std::abs(
-          *std::ranges::max_element(std::span(pairs.couplings).first(std::max(wanted, 1)), {},
+      residual_ =
+          std::abs(std::ranges::max(std::span(pairs.couplings).first(std::max(wanted, 1)), {},
                                     [](double coupling) { return std::abs(coupling); }));
       const double top = pairs.values.front();
-      if (residual_ <= LockTolerance() ||
-          (wanted == 0 && residual_ <= kMostHiddenPart * (values_.back() - top))) {
+      const double goal =
+          std::max(LockTolerance(), wanted > 0 ? 0 : kMostHiddenPart * (values_.back() - top));
+      if (residual_ <= goal) {
         if (wanted > 0) Lock(pairs, wanted);
         return top;
       }
+      steps = StepsToGoal(steps, before > 0 ? before : norm_, residual_, goal, size_);
       if (size_ == capacity) Restart(pairs, wanted + (capacity - wanted) * 2 / 5);
     }
   }
