@@ -7,9 +7,9 @@ with the operands on the GPU, and every result is checked against the peer's.
 
 sddmm   float32, width 128, beside cusparseSDDMM after cusparseSDDMM_preprocess.
 eigs    float64, beside CuPy's eigsh at the same bound on the residuals.
-spgemm  float32 A·A (AᵀA if rectangular), beside cusparseSpGEMM's default algorithm. The GPU
-        computes every entry, but the server keeps one a row, so that the run is not spent on
-        preparing graphs.
+spgemm  float32 A·A, or AᵀA with the transpose made beforehand for both, beside cusparseSpGEMM's
+        default algorithm. The GPU computes every entry, but the server keeps one a row, so that
+        the run is not spent on preparing graphs.
 memory  The GPU memory that a fresh server takes to make a whole product resident.
 """
 
@@ -148,11 +148,16 @@ def time_eigs(client: tilegraph.Client, name: str, matrix: Any) -> Iterator[Timi
 
 
 def time_spgemm(client: tilegraph.Client, name: str, matrix: Any) -> Iterator[Timing]:
-    gram = matrix.shape[0] != matrix.shape[1]
-    ms = server_ms(lambda: client.spgemm("product", name, name, transpose_a=gram, top_k=1), 1)
-    left, right = on_gpu(matrix.T if gram else matrix), on_gpu(matrix)
+    factor = matrix if matrix.shape[0] == matrix.shape[1] else matrix.T.tocsr()
+    client.load_graph("left", factor)
+    ms = server_ms(lambda: client.spgemm("product", "left", name, top_k=1), 1)
+    terms = np.diff(matrix.indptr)[factor.indices].sum(dtype=np.int64)
+    if terms >= 2**31:  # cuSPARSE has been seen to return wrongly empty rows for so many
+        yield Timing("spgemm", ms, math.inf, f"{terms} terms are too many for cuSPARSE")
+        return
+    left, right = on_gpu(factor), on_gpu(matrix)
     try:
-        theirs = peer_ms(lambda: cupyx.cusparse.spgemm(left, right), 3)
+        theirs = peer_ms(lambda: cupyx.cusparse.spgemm(left, right), 1)
         product = cupyx.cusparse.spgemm(left, right)
     except (RuntimeError, MemoryError) as error:
         yield Timing("spgemm", ms, math.inf, str(error)[:60])

@@ -160,8 +160,11 @@ class RowWindow {
       Scan(shared_.scan).ExclusiveSum(span.y - span.x, shared_.first_term[thread_], terms);
       shared_.first_entry[thread_] = span.x;
       __syncthreads();
+      int owner = 0;
       for (int32_t term = thread_; term - thread_ < terms; term += kThreads) {
-        const int owner = LowerBound(shared_.first_term, 1, held, term + 1) - 1;
+        if (owner + 1 < held && shared_.first_term[owner + 1] <= term) {
+          owner = LowerBound(shared_.first_term, owner + 2, held, term + 1) - 1;
+        }
         const int32_t within = term - shared_.first_term[owner];
         visit(term < terms, first + owner, shared_.first_entry[owner] + within);
       }

@@ -22,7 +22,7 @@ using kernels::RowBlock;
 // A block is an eighth of the entries, so that the workspace is a fraction of the result. But it
 // should be large enough to keep a GPU busy.
 constexpr int64_t kBlocksOfWhole = 8;
-constexpr int64_t kLeastBlockEntries = 1 << 21;
+constexpr int64_t kLeastBlockEntries = 1 << 23;
 constexpr int64_t kMostBlockEntries = 1 << 25;
 
 class Product {
