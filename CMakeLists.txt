@@ -19,7 +19,8 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 if(TILEGRAPH_SANITIZE)
-  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${TILEGRAPH_SANITIZE};-fno-sanitize-recover=all;-O1;-g1>")
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${TILEGRAPH_SANITIZE};-fno-sanitize-recover=all;-O0;-g1>")
+  add_compile_definitions(NDEBUG_SANITIZER) # keeps Abseil's tables laid out as its library has them
   add_link_options(-fsanitize=${TILEGRAPH_SANITIZE})
 endif()
 

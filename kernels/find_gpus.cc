@@ -31,9 +31,9 @@ absl::Status NoCuda() {
 
 absl::StatusOr<int> CountGpus() {
 #if TILEGRAPH_CUDA
-  const absl::StatusOr<int> count = cuda::CountGpus();
+  absl::StatusOr<int> count = cuda::CountGpus();
 #else
-  const absl::StatusOr<int> count = NoCuda();
+  absl::StatusOr<int> count = NoCuda();
 #endif
   if (count.ok()) return count;
   if (!MachineOffersGpu()) return 0;

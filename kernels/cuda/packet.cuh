@@ -21,7 +21,7 @@ template <typename To, typename From>
 __device__ inline To BitCast(const From& from) {
   static_assert(sizeof(To) == sizeof(From));
   To to;
-  memcpy(&to, &from, sizeof(To));
+  memcpy(static_cast<void*>(&to), static_cast<const void*>(&from), sizeof(To));
   return to;
 }
 
@@ -96,8 +96,8 @@ __device__ inline void PrefetchLine(const void* address) {
 // In one instruction, and right past 2^32 bytes.
 template <typename T>
 __device__ inline T* RowAt(T* first, uint32_t row, uint32_t row_bytes) {
-  return reinterpret_cast<T*>(reinterpret_cast<uint64_t>(first) +
-                              uint64_t{row} * row_bytes);  // NOLINT
+  using Byte = std::conditional_t<std::is_const_v<T>, const char, char>;
+  return reinterpret_cast<T*>(reinterpret_cast<Byte*>(first) + uint64_t{row} * row_bytes);
 }
 
 template <typename T>

@@ -252,6 +252,14 @@ __global__ void __launch_bounds__(kTileThreads, kSliceBytes == 256 ? 2 : 3)
     const bool upper = Uniform(threadIdx.x / Tiles::kTileWords) == 0;
     const int first_tiled = upper ? 0 : task.lower_begin,
               end_tiled = upper ? task.upper_end : task.stages;
+    // The warp's two halves ask for the two cache lines of each row's terms.
+    const int first_feature =
+        (place.slice * kSliceBytes + threadIdx.x % kWarpSize / kWarpRows * kSliceBytes / 2) /
+        sizeof(T);
+    if (!product.plain_stores && task.parts == 1 && own_row.row >= 0 &&
+        first_feature < product.args.width) {
+      RowTerms<T>::Prefetch(product.args, own_row.row, first_feature);
+    }
     Mma mma;
     ring.template Receive<kSplit>(0);
     for (int stage = 0; stage < task.stages; ++stage) {

@@ -17,10 +17,10 @@ namespace {
 
 constexpr float kFirstScaleInRows = 128;
 constexpr float kScaleGrowth = 6;
-constexpr int kMaxRounds = 5;
+constexpr int kMaxRounds = 4;
 constexpr int kBatches = 16;      // per round; a batch sees the moves of those before it
 constexpr int kRunLength = 16;    // consecutive nodes that share a batch
-constexpr int kCoarseLinks = 64;  // a merged node keeps only its heaviest links
+constexpr int kCoarseLinks = 32;  // a merged node keeps only its heaviest links
 constexpr int64_t kParallelLinks = 1 << 17;
 
 struct Level {
@@ -149,13 +149,16 @@ Csr Contract(const Level& level, const Csr& members, std::span<const int32_t> cl
     }
   }
   Csr graph{.rows = members.rows, .cols = members.rows};
-  auto& weights = graph.values.emplace<std::vector<float>>();
-  for (const auto& row : links) {
-    for (const auto& [weight, other] : row) {
-      graph.columns.push_back(other);
-      weights.push_back(weight);
+  for (const auto& row : links) graph.offsets.push_back(graph.offsets.back() + std::ssize(row));
+  graph.columns.resize(graph.entries());
+  auto& weights = graph.values.emplace<std::vector<float>>(graph.entries());
+#pragma omp parallel for if (level.parallel())
+  for (int32_t cluster = 0; cluster < graph.rows; ++cluster) {
+    int32_t i = graph.offsets[cluster];
+    for (const auto& [weight, other] : std::exchange(links[cluster], {})) {
+      graph.columns[i] = other;
+      weights[i++] = weight;
     }
-    graph.offsets.push_back(std::ssize(graph.columns));
   }
   return graph;
 }

@@ -105,7 +105,7 @@ absl::StatusOr<double> CusparsePeer::Time(const Dense& x) const {
 
 absl::StatusOr<Dense> CusparsePeer::Reference(const Dense& x) const {
   TG_ASSIGN_OR_RETURN(const Dense wide, bench_->Convert(x, DType::kFloat64));
-  const Dense y = bench_->Empty(DType::kFloat64, rows_, x.width);
+  Dense y = bench_->Empty(DType::kFloat64, rows_, x.width);
   TG_CUDA(cudaMemset(y.data.get(), 0, y.rows * y.width * sizeof(double)));
   TG_RETURN_IF_ERROR(With(CUSPARSE_SPMM_CSR_ALG2, wide, y, [](Launch launch) { return launch(); }));
   return y;

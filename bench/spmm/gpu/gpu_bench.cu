@@ -112,7 +112,7 @@ absl::StatusOr<Dense> GpuBench::Random(DType type, int64_t rows, int32_t width) 
 }
 
 absl::StatusOr<Dense> GpuBench::Convert(const Dense& from, DType type) const {
-  const Dense to = Empty(type, from.rows, from.width);
+  Dense to = Empty(type, from.rows, from.width);
   TG_RETURN_IF_ERROR(WithElementType(from.type, [&]<typename From>(std::type_identity<From>) {
     return WithElementType(type, [&]<typename To>(std::type_identity<To>) {
       return ForEachElement(from, Cast<From, To>{DataOf<From>(from), DataOf<To>(to)});
