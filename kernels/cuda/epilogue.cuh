@@ -23,13 +23,12 @@ __device__ inline Sums<T>& PartialAt(const Product& product, int partial, int fe
                                      int64_t{partial} * product.padded_width + feature);
 }
 
-// Y is not read again here, so it is the first to leave the caches.
 template <typename T>
 __device__ inline void StoreToRow(const SpmmArgs& args, int row, int feature, const Sums<T>& sums,
                                   bool aligned) {
   T* to = RowAt(static_cast<T*>(args.y) + feature, row, args.width * sizeof(T));
   const uint4 packet = Narrow<T>(sums);
-  if (aligned) return __stcs(reinterpret_cast<uint4*>(to), packet);
+  if (aligned) return StorePacketOnce(to, packet);
   WithWidestUnit<T>(args.width * sizeof(T), [&]<typename Unit>(Unit) {
     StoreUnits<Unit>(to, (args.width - feature) * sizeof(T), packet);
   });

@@ -89,6 +89,12 @@ __device__ inline uint4 LoadPacketUnlessNegative(int32_t index, const void* from
   return packet;
 }
 
+// For what this kernel will not read again, so that it is the first to leave the caches.
+__device__ inline void StorePacketOnce(void* to, uint4 packet) {
+  asm volatile("st.global.cs.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(packet.x),
+               "r"(packet.y), "r"(packet.z), "r"(packet.w));
+}
+
 __device__ inline void PrefetchLine(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }

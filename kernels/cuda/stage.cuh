@@ -8,6 +8,9 @@
 // What all families of the tile kernel share: a stage in shared memory, and the way there.
 namespace tilegraph::kernels::cuda {
 
+inline constexpr int kWarpRows = 16;
+inline constexpr int kTileThreads = Tiles::kWindowRows / kWarpRows * 32;
+
 #ifdef __CUDA_ARCH__
 inline constexpr int kCompiledCapability = __CUDA_ARCH__ / 10;
 #else

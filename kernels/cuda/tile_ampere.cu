@@ -15,11 +15,9 @@ struct AmpereMma : RowPairSums<kSliceBytes> {
   static constexpr bool kCompiled = kCompiledCapability >= 80;
 
   __device__ static void Mma(float* d, const uint32_t* a, const uint32_t* b) {
-    if constexpr (std::is_same_v<T, __half>) {
-      TG_MMA("f16");
-    } else {
-      TG_MMA("bf16");
-    }
+    constexpr bool kHalf = std::is_same_v<T, __half>;
+    if constexpr (kHalf) TG_MMA("f16");
+    if constexpr (!kHalf) TG_MMA("bf16");
   }
 
   __device__ void Multiply(const char* stage, uint32_t word) {

@@ -149,15 +149,15 @@ absl::StatusOr<double> GpuBench::Time(absl::FunctionRef<absl::Status()> launch) 
   };
   TG_RETURN_IF_ERROR(launch());
   std::vector<float> times;
-  for (double spent = 0;
-       times.size() < kMinRuns || (times.size() < kMaxRuns && spent < kMillisecondsPerCase);
-       spent += times.back()) {
+  double spent = 0;
+  while (times.size() < kMinRuns || (times.size() < kMaxRuns && spent < kMillisecondsPerCase)) {
     TG_CUDA(cudaMemsetAsync(flush_.data.get(), 0, flush_.rows * SizeOf(flush_.type), nullptr));
     TG_CUDA(cudaEventRecord(start, nullptr));
     TG_RETURN_IF_ERROR(launch());
     TG_CUDA(cudaEventRecord(end, nullptr));
     TG_CUDA(cudaEventSynchronize(end));
     TG_CUDA(cudaEventElapsedTime(&times.emplace_back(), start, end));
+    spent += times.back();
   }
   std::ranges::sort(times);
   return 1000.0 * times[times.size() / 2];
