@@ -53,7 +53,8 @@ std::vector<std::byte> Encode(const std::vector<double>& values, DType type) {
 std::vector<double> Decode(const std::vector<std::byte>& bytes, DType type) {
   return WithType(type, [&]<typename T>(T) {
     const auto* narrow = reinterpret_cast<const T*>(bytes.data());
-    return std::vector<double>(narrow, narrow + bytes.size() / sizeof(T));
+    const std::span elements(narrow, bytes.size() / sizeof(T));
+    return std::vector<double>(elements.begin(), elements.end());
   });
 }
 
