@@ -19,7 +19,10 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 if(TILEGRAPH_SANITIZE)
-  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${TILEGRAPH_SANITIZE};-fno-sanitize-recover=all;-O0;-g1>")
+  # With the null checks, GCC cannot compile Abseil's hash tables.
+  set(flags -fsanitize=${TILEGRAPH_SANITIZE} -fno-sanitize-recover=all -O0 -g1
+    -fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute)
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
   add_compile_definitions(NDEBUG_SANITIZER) # keeps Abseil's tables laid out as its library has them
   add_link_options(-fsanitize=${TILEGRAPH_SANITIZE})
 endif()
