@@ -11,6 +11,7 @@ cached), and its faster form counts.
 
 import argparse
 import csv
+import gc
 import math
 import statistics
 import tempfile
@@ -94,6 +95,7 @@ def time_pyg(model: torch.nn.Module, x: Tensor, edges: Tensor, repeats: int) -> 
 def free_gigabytes(device: torch.device) -> float:
     if device.type != "cuda":
         return math.nan
+    gc.collect()  # or the last graph's tensors are freed in the middle of a measurement
     torch.cuda.empty_cache()
     return float(torch.cuda.mem_get_info(device)[0] / 1e9)
 
