@@ -43,4 +43,7 @@ function(tilegraph_test target)
   target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
   set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   add_test(NAME ${target} COMMAND ${target})
+  # Tests run out of memory on purpose, and Protobuf's library resizes arrays behind ASan's back.
+  set_tests_properties(${target} PROPERTIES
+    ENVIRONMENT ASAN_OPTIONS=allocator_may_return_null=1:detect_container_overflow=0)
 endfunction()
