@@ -43,7 +43,8 @@ function(tilegraph_test target)
   target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
   set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   add_test(NAME ${target} COMMAND ${target})
-  # Tests run out of memory on purpose, and Protobuf's library resizes arrays behind ASan's back.
-  set_tests_properties(${target} PROPERTIES
-    ENVIRONMENT ASAN_OPTIONS=allocator_may_return_null=1:detect_container_overflow=0)
+  # Tests run out of memory on purpose. Protobuf's and Abseil's prebuilt libraries do not keep up
+  # the marks that their headers put on arrays and cords.
+  set_tests_properties(${target} PROPERTIES ENVIRONMENT
+    ASAN_OPTIONS=allocator_may_return_null=1:detect_container_overflow=0:allow_user_poisoning=0)
 endfunction()
