@@ -6,7 +6,6 @@
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/escaping.h"
-#include "formats/arrays/file.h"
 #include "formats/arrays/within.h"
 
 namespace tilegraph::formats {
@@ -87,11 +86,6 @@ absl::StatusOr<NamedArrays> ParseSafetensors(const Bytes& file) {
                                ParseTensor(entry, elements, unclaimed)));
   }
   return arrays;
-}
-
-absl::StatusOr<NamedArrays> ReadSafetensors(const std::string& path) {
-  TG_ASSIGN_OR_RETURN(const Bytes file, ReadFile(path));
-  return Within(path, ParseSafetensors(file));
 }
 
 absl::StatusOr<std::string> SerializeSafetensors(const NamedArrays& arrays) {

@@ -14,7 +14,6 @@ using NamedArrays = std::map<std::string, Array, std::less<>>;
 // The arrays share the file's bytes, and together are never larger than it. Safe on untrusted
 // input.
 absl::StatusOr<NamedArrays> ParseSafetensors(const Bytes& file);
-absl::StatusOr<NamedArrays> ReadSafetensors(const std::string& path);
 
 // The file that holds `arrays`. The format has no complex128.
 absl::StatusOr<std::string> SerializeSafetensors(const NamedArrays& arrays);

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "absl/strings/escaping.h"
-#include "formats/arrays/file.h"
 #include "formats/arrays/within.h"
 
 namespace tilegraph::formats {
@@ -141,12 +140,6 @@ absl::StatusOr<Matrix> ParseScipyNpz(const NpzReader& archive) {
   // The zeros that fill up a block or a diagonal are not edges.
   if (layout == "bsr" || layout == "dia") matrix = DropZeros(std::move(matrix));
   return matrix;
-}
-
-absl::StatusOr<Matrix> ReadScipyNpz(const std::string& path) {
-  TG_ASSIGN_OR_RETURN(Bytes file, ReadFile(path));
-  TG_ASSIGN_OR_RETURN(const NpzReader archive, Within(path, NpzReader::Open(std::move(file))));
-  return Within(path, ParseScipyNpz(archive));
 }
 
 void AddScipyMatrix(const Matrix& matrix, NpzWriter& archive) {

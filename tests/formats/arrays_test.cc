@@ -62,7 +62,7 @@ TEST(ScipyTest, IndicesAreChecked) {
     NpzWriter archive;
     AddScipyMatrix(matrix, archive);
     EXPECT_OK(archive.Write(TempPath("a.npz")));
-    return ReadScipyNpz(TempPath("a.npz"));
+    return ParseScipyNpz(NpzReader::Open(ReadFile(TempPath("a.npz")).value()).value());
   };
   EXPECT_OK(read({2, 2, {0, 0, 0}}));
   EXPECT_THAT(read({2, 2, {0, 1, 2}, {}, {0, 2}}), Refused("indices[1] is 2, outside 0..1"));
