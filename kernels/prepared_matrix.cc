@@ -7,6 +7,7 @@
 #include "kernels/plan/locality.h"
 #if TILEGRAPH_CUDA
 #include "kernels/cuda/gpu_matrix.h"
+#include "kernels/cuda/plain_matrix.h"
 #endif
 
 namespace tilegraph::kernels {
@@ -60,6 +61,7 @@ absl::StatusOr<std::unique_ptr<PreparedMatrix>> Prepare(
   if (IsComplex(matrix->view().value_type)) return Invalid("the kernels take real matrices only");
   TG_ASSIGN_OR_RETURN(std::vector<int32_t> order, OrderFor(*matrix, options));
 #if TILEGRAPH_CUDA
+  if (gpu && options.plain) return cuda::UploadPlain(*matrix, context);
   if (gpu) {
     return cuda::PrepareForGpu(std::move(matrix), std::move(order), !options.transient,
                                options.skip_empty_rows, *gpu, context);

@@ -22,6 +22,9 @@ struct PrepareOptions {
   // The row_order() of an earlier preparation, which spares the search. It may be of an earlier
   // version with fewer rows; the new rows then follow in their own order.
   std::optional<std::vector<int32_t>> row_order;
+  // For a small transient matrix whose time is all latency: a GPU takes it as plain CSR. Prepare
+  // does not wait for the copy, so the result is for the context's stream alone.
+  bool plain = false;
 };
 
 // Prepares `matrix` for `gpu`, or for the CPU. The result is ready for use on any stream.

@@ -78,7 +78,10 @@ class LocalBlocks final : public Scope {
  private:
   absl::StatusOr<Matrix> Block(int hops) {
     if (blocks_[hops] == nullptr) {
-      TG_ASSIGN_OR_RETURN(blocks_[hops], PrepareTransient(graph_.device(), around_.Block(hops)));
+      TG_ASSIGN_OR_RETURN(blocks_[hops],
+                          backend::SparseMatrix::Prepare(
+                              graph_.device(), std::make_shared<kernels::Csr>(around_.Block(hops)),
+                              {.transient = true, .plain = true}));
     }
     return blocks_[hops];
   }
