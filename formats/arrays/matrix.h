@@ -1,17 +1,14 @@
 #pragma once
 
 #include <cstdint>
-#include <limits>
 #include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "common/extent.h"
 #include "formats/arrays/array.h"
 
 namespace tilegraph::formats {
-
-// The most rows, columns or entries in a file.
-inline constexpr int64_t kMaxExtent = std::numeric_limits<int32_t>::max() - 1024;
 
 // A sparse matrix as CSR or as coordinates. Entries may be unsorted and may repeat. The readers
 // return only matrices whose offsets and indices are in range.
