@@ -15,11 +15,9 @@ namespace {
 
 class CpuMatrix final : public PreparedMatrix {
  public:
-  CpuMatrix(std::shared_ptr<const Csr> matrix, std::vector<int32_t> row_order, bool skip_empty_rows)
+  CpuMatrix(std::shared_ptr<const Csr> matrix, std::vector<int32_t> row_order)
       : matrix_(std::move(matrix)), view_(matrix_->view()), row_order_(std::move(row_order)) {
-    if (!skip_empty_rows) return;
-    row_order_ = ExtendOrder(row_order_, view_.rows);
-    view_.rows -= std::erase_if(row_order_, [&](int32_t row) { return matrix_->Row(row).empty(); });
+    if (!row_order_.empty()) view_.rows = static_cast<int32_t>(row_order_.size());
   }
 
   absl::Status Spmm(const SpmmArgs& args, const Context& /*context*/) const override {
@@ -39,7 +37,7 @@ class CpuMatrix final : public PreparedMatrix {
 };
 
 absl::StatusOr<std::vector<int32_t>> OrderFor(const Csr& matrix, const PrepareOptions& options) {
-  if (options.transient) return std::vector<int32_t>();
+  if (options.transient) return options.only_rows;
   if (!options.row_order) return ChooseRowOrder(matrix);
   const std::vector<int32_t>& given = *options.row_order;
   if (given.empty()) return given;
@@ -63,11 +61,11 @@ absl::StatusOr<std::unique_ptr<PreparedMatrix>> Prepare(
 #if TILEGRAPH_CUDA
   if (gpu && options.plain) return cuda::UploadPlain(*matrix, context);
   if (gpu) {
-    return cuda::PrepareForGpu(std::move(matrix), std::move(order), !options.transient,
-                               options.skip_empty_rows, *gpu, context);
+    return cuda::PrepareForGpu(std::move(matrix), std::move(order), !options.transient, *gpu,
+                               context);
   }
 #endif
-  return std::make_unique<CpuMatrix>(std::move(matrix), std::move(order), options.skip_empty_rows);
+  return std::make_unique<CpuMatrix>(std::move(matrix), std::move(order));
 }
 
 int64_t PrepareBytes(const Csr& matrix) {

@@ -16,9 +16,9 @@ namespace tilegraph::kernels {
 struct PrepareOptions {
   // For a matrix that is multiplied once or twice: no reordering and no tiles.
   bool transient = false;
-  // For a transient matrix that adds to a result in place: Spmm leaves the rows without entries as
-  // they are, and `self` may be y itself.
-  bool skip_empty_rows = false;
+  // For a transient matrix that corrects a result in place: Spmm computes these rows alone, in this
+  // order, and `self` may be y itself. Empty stands for all rows.
+  std::vector<int32_t> only_rows;
   // The row_order() of an earlier preparation, which spares the search. It may be of an earlier
   // version with fewer rows; the new rows then follow in their own order.
   std::optional<std::vector<int32_t>> row_order;

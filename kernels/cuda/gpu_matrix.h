@@ -11,11 +11,10 @@
 
 namespace tilegraph::kernels::cuda {
 
-// `row_order` may be empty.
+// Only the rows in `row_order` are computed; if it is empty, all of them in their own order.
 absl::StatusOr<std::unique_ptr<PreparedMatrix>> PrepareForGpu(std::shared_ptr<const Csr> matrix,
                                                               std::vector<int32_t> row_order,
-                                                              bool may_tile, bool skip_empty_rows,
-                                                              const Gpu& gpu,
+                                                              bool may_tile, const Gpu& gpu,
                                                               const Context& context);
 
 }  // namespace tilegraph::kernels::cuda

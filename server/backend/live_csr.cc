@@ -15,7 +15,8 @@ using Weight = LiveCsr::Weight;
 
 // Below this many entries, waking the other threads costs more than it saves.
 constexpr int64_t kParallelEntries = 1 << 18;
-constexpr size_t kLargeBatch = 512;
+constexpr size_t kParallelRows = 1 << 14;
+constexpr size_t kLargeBatch = 1 << 12;
 
 Weight WeightAt(const kernels::Values& values, int64_t position) {
   return std::visit(
@@ -145,14 +146,12 @@ LiveCsr::ColumnSums& LiveCsr::EditColumn(int32_t col) {
   return block[col % kBlock];
 }
 
-LiveCsr::RowState LiveCsr::StateOf(int32_t row, const RowChange& change) const {
-  if (row >= base().rows || !change.removed.empty()) return RowState::kRewritten;
-  return change.added.empty() ? RowState::kUntouched : RowState::kAppended;
+bool LiveCsr::IsRewritten(int32_t row, const RowChange& change) const {
+  return row >= base().rows || !change.removed.empty();
 }
 
 int64_t LiveCsr::PatchEntries(int32_t row, const RowChange& change) const {
-  return StateOf(row, change) == RowState::kRewritten ? change.sums.length
-                                                      : std::ssize(change.added);
+  return IsRewritten(row, change) ? change.sums.length : std::ssize(change.added);
 }
 
 template <typename Visit>
@@ -264,14 +263,16 @@ void LiveCsr::Apply(const Changes& changes) {
       sums.weight += WeightAt(changes.weights, i).real();
     }
   });
-  std::vector<uint32_t> order(changes.added.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](uint32_t i) { return changes.added[i]; });
+  std::vector<std::pair<Entry, uint32_t>> order;
+  order.reserve(changes.added.size());
+  for (const Entry& entry : changes.added) order.emplace_back(entry, order.size());
+  std::ranges::sort(order);
   sorted.clear();
   std::vector<Added> added;
-  for (const uint32_t i : order) {
-    sorted.push_back(changes.added[i]);
-    added.push_back({changes.added[i].col, arrivals_ + i, WeightAt(changes.weights, i)});
+  added.reserve(order.size());
+  for (const auto& [entry, i] : order) {
+    sorted.push_back(entry);
+    added.push_back({entry.col, arrivals_ + i, WeightAt(changes.weights, i)});
   }
   ForEachRun(sorted, [&](int32_t row, size_t begin, size_t count) {
     Add(row, std::span(added).subspan(begin, count));
@@ -324,29 +325,21 @@ void LiveCsr::AppendRow(int32_t row, std::vector<int32_t>* columns,
   });
 }
 
-std::vector<int32_t> LiveCsr::RowsIn(RowState state) const {
-  std::vector<int32_t> rows;
-  changed_rows_.ForEach([&](int32_t row, const RowChange& change) {
-    if (row < base().rows && StateOf(row, change) == state) rows.push_back(row);
-  });
-  if (state == RowState::kRewritten) {
-    for (int32_t row = base().rows; row < rows_; ++row) rows.push_back(row);
-  }
-  return rows;
-}
-
-// fill(i, put) calls put(column, weight) for each entry of the result's row i.
-template <typename Fill>
-Csr LiveCsr::Build(std::vector<int32_t> lengths, const Fill& fill) const {
-  Csr matrix{.rows = static_cast<int32_t>(lengths.size()), .cols = cols_};
-  std::partial_sum(lengths.begin(), lengths.end(), std::back_inserter(matrix.offsets));
+// fill(row, put) calls put(column, weight) length(row) times.
+template <typename Length, typename Fill>
+Csr LiveCsr::Build(int32_t height, std::span<const int32_t> rows, const Length& length,
+                   const Fill& fill) const {
+  Csr matrix{.rows = height, .cols = cols_, .offsets = std::vector<int32_t>(height + 1)};
+#pragma omp parallel for if (rows.size() > kParallelRows)
+  for (const int32_t row : rows) matrix.offsets[row + 1] = length(row);
+  std::partial_sum(matrix.offsets.begin(), matrix.offsets.end(), matrix.offsets.begin());
   matrix.columns.resize(matrix.entries());
   matrix.values = MakeValues(value_type_, matrix.entries());
-#pragma omp parallel for if (matrix.entries() > kParallelEntries) schedule(dynamic, 1024)
-  for (int32_t i = 0; i < matrix.rows; ++i) {
-    if (lengths[i] == 0) continue;
-    int32_t position = matrix.offsets[i];
-    fill(i, [&](int32_t col, Weight weight) {
+#pragma omp parallel for if (rows.size() > kParallelRows || matrix.entries() > kParallelEntries) \
+    schedule(dynamic, 1024)
+  for (const int32_t row : rows) {
+    int32_t position = matrix.offsets[row];
+    fill(row, [&](int32_t col, Weight weight) {
       SetWeight(matrix.values, position, weight);
       matrix.columns[position++] = col;
     });
@@ -354,22 +347,38 @@ Csr LiveCsr::Build(std::vector<int32_t> lengths, const Fill& fill) const {
   return matrix;
 }
 
-Csr LiveCsr::Select(std::span<const int32_t> rows) const {
-  std::vector<int32_t> lengths(rows.size());
-  std::ranges::transform(rows, lengths.begin(), [&](int32_t row) { return RowLength(row); });
-  return Build(std::move(lengths), [&](int32_t i, const auto& put) {
-    VisitRow(rows[i], [&](int32_t col, Weight weight, uint32_t) { put(col, weight); });
-  });
+Csr LiveCsr::WholeRows(std::span<const int32_t> rows) const {
+  return Build(
+      rows_, rows, [&](int32_t row) { return RowLength(row); },
+      [&](int32_t row, const auto& put) {
+        VisitRow(row, [&](int32_t col, Weight weight, uint32_t) { put(col, weight); });
+      });
 }
 
-Csr LiveCsr::Appended() const {
-  std::vector<int32_t> lengths(base().rows);
+Csr LiveCsr::Fold() const {
+  std::vector<int32_t> rows(rows_);
+  std::iota(rows.begin(), rows.end(), 0);
+  return WholeRows(rows);
+}
+
+LiveCsr::Patch LiveCsr::MakePatch(bool additive) const {
+  Part appended, rewritten;
   changed_rows_.ForEach([&](int32_t row, const RowChange& change) {
-    if (StateOf(row, change) == RowState::kAppended) lengths[row] = std::ssize(change.added);
+    if (row >= base().rows || (change.added.empty() && change.removed.empty())) return;
+    (additive && !IsRewritten(row, change) ? appended : rewritten).rows.push_back(row);
   });
-  return Build(std::move(lengths), [&](int32_t row, const auto& put) {
-    for (const Added& added : changed_rows_.Find(row)->added) put(added.col, added.weight);
-  });
+  for (int32_t row = base().rows; row < rows_; ++row) rewritten.rows.push_back(row);
+
+  if (!rewritten.rows.empty()) rewritten.matrix = WholeRows(rewritten.rows);
+  if (!appended.rows.empty()) {
+    const auto added = [&](int32_t row) { return std::span(changed_rows_.Find(row)->added); };
+    appended.matrix = Build(
+        base().rows, appended.rows, [&](int32_t row) { return std::ssize(added(row)); },
+        [&](int32_t row, const auto& put) {
+          for (const Added& entry : added(row)) put(entry.col, entry.weight);
+        });
+  }
+  return {std::move(appended), std::move(rewritten)};
 }
 
 EdgeOrder LiveCsr::UsersEdgeOrder() const {

@@ -22,11 +22,16 @@ class LiveCsr {
   // Holds a value of any matrix exactly.
   using Weight = std::complex<double>;
 
-  enum class RowState {
-    kUntouched,
-    kAppended,
-    kRewritten
-  };  // the last: it lost entries, or is new
+  // A matrix whose rows are empty but for those listed, which ascend.
+  struct Part {
+    std::vector<int32_t> rows;
+    kernels::Csr matrix;
+  };
+  // What turns the base's product into this matrix's.
+  struct Patch {
+    Part appended;   // the new entries of rows that lost none; as tall as the base
+    Part rewritten;  // the other changed rows and the new ones, whole
+  };
 
   LiveCsr(std::shared_ptr<const kernels::Csr> base, EdgeOrder edge_order);
 
@@ -45,12 +50,9 @@ class LiveCsr {
   Degree DegreeOf(int32_t node, bool weighted) const;
   void AppendRow(int32_t row, std::vector<int32_t>* columns, std::vector<float>* weights) const;
 
-  // The changed and the new rows in one of these states, ascending.
-  std::vector<int32_t> RowsIn(RowState state) const;
-  // Those rows, whole, as a matrix of their own.
-  kernels::Csr Select(std::span<const int32_t> rows) const;
-  // What the rows in the state kAppended have gained, in a matrix with the base's rows.
-  kernels::Csr Appended() const;
+  // Unless products are `additive`, every changed row is rewritten.
+  Patch MakePatch(bool additive) const;
+  kernels::Csr Fold() const;
   EdgeOrder UsersEdgeOrder() const;
 
  private:
@@ -97,7 +99,7 @@ class LiveCsr {
   ColumnSums BaseSumsOfColumn(int32_t col) const;
   RowChange& EditRow(int32_t row);
   ColumnSums& EditColumn(int32_t col);
-  RowState StateOf(int32_t row, const RowChange& change) const;
+  bool IsRewritten(int32_t row, const RowChange& change) const;
   int64_t PatchEntries(int32_t row, const RowChange& change) const;
   void Remove(int32_t row, std::span<const Entry> entries, std::vector<int32_t>& spoiled_columns);
   void SumAgain(std::vector<int32_t> columns);
@@ -106,8 +108,10 @@ class LiveCsr {
   // Calls visit(column, weight, arrival) in the order of the columns.
   template <typename Visit>
   void VisitRow(int32_t row, const Visit& visit) const;
-  template <typename Fill>
-  kernels::Csr Build(std::vector<int32_t> lengths, const Fill& fill) const;
+  template <typename Length, typename Fill>
+  kernels::Csr Build(int32_t height, std::span<const int32_t> rows, const Length& length,
+                     const Fill& fill) const;
+  kernels::Csr WholeRows(std::span<const int32_t> rows) const;
 
   std::shared_ptr<const Base> base_;
   PersistentMap<RowChange> changed_rows_;

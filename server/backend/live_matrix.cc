@@ -1,7 +1,6 @@
 #include "server/backend/live_matrix.h"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 #include <vector>
 
@@ -25,41 +24,39 @@ absl::StatusOr<MatrixPtr> PrepareInBudget(Device& device, std::shared_ptr<const 
   return MatrixPtr(held, held->second.get());
 }
 
-// The options for the rows that `pick` takes from a tensor.
-template <typename Pick>
-SpmmOptions ForRows(SpmmOptions options, const Pick& pick) {
-  for (at::Tensor* by_row : {&options.row_scale, &options.self, &options.self_scale}) {
-    if (by_row->defined()) *by_row = pick(*by_row);
+// Sorts ascending rows as in `order`, after which come those that it does not have.
+void SortAs(std::span<const int32_t> order, std::vector<int32_t>& rows) {
+  std::vector<bool> listed(order.size());
+  for (const int32_t row : rows) {
+    if (row < std::ssize(order)) listed[row] = true;
   }
-  return options;
+  std::ranges::copy_if(order, rows.begin(), [&](int32_t row) { return listed[row]; });
 }
 
 }  // namespace
 
 absl::StatusOr<LiveMatrix::Patch> LiveMatrix::MakePatch(bool additive) const {
-  Device& device = base_->device();
-  const auto prepare = [&](Csr part, bool in_place) {
-    return PrepareInBudget(device, std::make_shared<const Csr>(std::move(part)),
-                           {.transient = true, .skip_empty_rows = in_place},
+  const auto prepare = [&](LiveCsr::Part& part) -> absl::StatusOr<MatrixPtr> {
+    if (part.rows.empty()) return nullptr;
+    return PrepareInBudget(base_->device(), std::make_shared<const Csr>(std::move(part.matrix)),
+                           {.transient = true, .only_rows = std::move(part.rows)},
                            "the graph's pending changes");
   };
+  auto [appended, rewritten] = host_.MakePatch(additive);
+  // Once they are more than a few, whole rows share columns with their neighbours in this order.
+  if (std::ssize(rewritten.rows) > host_.rows() / 100) {
+    SortAs(base_->prepared().row_order(), rewritten.rows);
+  }
   Patch patch;
-  std::vector<int32_t> rows = host_.RowsIn(LiveCsr::RowState::kRewritten);
-  if (!additive) {
-    std::ranges::copy(host_.RowsIn(LiveCsr::RowState::kAppended), std::back_inserter(rows));
-  } else if (Csr appended = host_.Appended(); appended.entries() > 0) {
-    TG_ASSIGN_OR_RETURN(patch.appended, prepare(std::move(appended), /*in_place=*/true));
-  }
-  if (!rows.empty()) {
-    TG_ASSIGN_OR_RETURN(patch.rewritten, prepare(host_.Select(rows), /*in_place=*/false));
-    patch.rewritten_rows = device.Upload(rows.data(), std::ssize(rows), at::kInt).to(at::kLong);
-  }
+  TG_ASSIGN_OR_RETURN(patch.appended, prepare(appended));
+  TG_ASSIGN_OR_RETURN(patch.rewritten, prepare(rewritten));
   return patch;
 }
 
 at::Tensor LiveMatrix::InverseLengths() const {
   return TensorOn(base_->device(), inverse_lengths_, [&] {
     std::vector<double> inverses(host_.rows());
+#pragma omp parallel for if (host_.rows() > 1 << 16)
     for (int32_t row = 0; row < host_.rows(); ++row) {
       inverses[row] = 1.0 / std::max(1, host_.RowLength(row));
     }
@@ -85,7 +82,9 @@ absl::StatusOr<at::Tensor> LiveMatrix::Spmm(const at::Tensor& x, const SpmmOptio
     main.row_scale = InverseLengths();
     if (options.row_scale.defined()) main.row_scale = main.row_scale.mul(options.row_scale);
   }
-  main = ForRows(main, [&](const at::Tensor& all) { return all.narrow(0, 0, base.rows); });
+  for (at::Tensor* by_row : {&main.row_scale, &main.self, &main.self_scale}) {
+    if (by_row->defined()) *by_row = by_row->narrow(0, 0, base.rows);
+  }
   if (main.column_scale.defined()) main.column_scale = main.column_scale.narrow(0, 0, base.cols);
   if (patch->appended) main.activation = kernels::Activation::kNone;
   at::Tensor y =
@@ -103,21 +102,16 @@ absl::StatusOr<at::Tensor> LiveMatrix::Spmm(const at::Tensor& x, const SpmmOptio
     if (options.activation == kernels::Activation::kRelu) main.out.relu_();
   }
   if (patch->rewritten) {
-    const at::Tensor& rows = patch->rewritten_rows;
-    const auto pick = [&](const at::Tensor& all) { return all.index_select(0, rows); };
-    TG_ASSIGN_OR_RETURN(const at::Tensor again, patch->rewritten->Spmm(x, ForRows(options, pick)));
-    y.index_copy_(0, rows, again);
+    SpmmOptions again = options;
+    again.out = y;
+    TG_RETURN_IF_ERROR(patch->rewritten->Spmm(x, again).status());
   }
   return y;
 }
 
 std::shared_ptr<const Csr> LiveMatrix::HostMatrix() const {
   if (!host_.changed()) return {base_, &base_->host()};
-  return folded_.Get([&] {
-    std::vector<int32_t> rows(host_.rows());
-    std::iota(rows.begin(), rows.end(), 0);
-    return std::make_shared<const Csr>(host_.Select(rows));
-  });
+  return folded_.Get([&] { return std::make_shared<const Csr>(host_.Fold()); });
 }
 
 EdgeOrder LiveMatrix::UsersEdgeOrder() const {

@@ -38,8 +38,7 @@ class LiveMatrix {
   // could cancel: a row that lost an entry is computed again.
   struct Patch {
     std::shared_ptr<const SparseMatrix> appended;   // added to the base's product; may be null
-    std::shared_ptr<const SparseMatrix> rewritten;  // replaces these rows of it; may be null
-    at::Tensor rewritten_rows;
+    std::shared_ptr<const SparseMatrix> rewritten;  // replaces rows of it; may be null
   };
 
   absl::StatusOr<Patch> MakePatch(bool additive) const;

@@ -124,8 +124,10 @@ class GraphTest : public DeviceTest {
     }
     const auto csr = std::make_shared<const kernels::Csr>(
         kernels::CsrFromCoordinates<int32_t>(nodes, nodes, rows, cols, weights, &origins).value());
+    std::vector<int32_t> backwards(nodes);
+    std::iota(backwards.rbegin(), backwards.rend(), 0);
     return Graph::Create(
-        SparseMatrix::Prepare(device(), csr).value(),
+        SparseMatrix::Prepare(device(), csr, {.row_order = backwards}).value(),
         features.empty() ? at::Tensor() : Send(features, {nodes, kWidth}),
         origins.empty() ? nullptr : std::make_shared<std::vector<int32_t>>(origins));
   }
