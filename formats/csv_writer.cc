@@ -25,13 +25,12 @@ template <typename T>
 absl::Status WriteRows(std::ostream& out, const std::optional<NodeIds>& ids, const Array& values,
                        int64_t width) {
   TG_ASSIGN_OR_RETURN(const Array converted, Convert<T>(values));
-  for (int64_t row = 0; row < values.shape[0]; ++row) {
-    std::string line = CsvId(ids, row);
+  WriteLines(out, values.shape[0], 1 + width, [&](int64_t row, std::string& text) {
+    AppendCsvId(text, ids, row);
     for (const T value : converted.elements<T>().subspan(row * width, width)) {
-      AppendValue(line += ',', value);
+      AppendValue(text += ',', value);
     }
-    out << (line += '\n');
-  }
+  });
   return absl::OkStatus();
 }
 
@@ -44,10 +43,10 @@ std::string CsvField(std::string_view text) {
   return absl::StrCat("\"", absl::StrReplaceAll(field, {{"\"", "\"\""}}), "\"");
 }
 
-std::string CsvId(const std::optional<NodeIds>& ids, int64_t row) {
-  if (!ids) return absl::StrCat(row);
+void AppendCsvId(std::string& line, const std::optional<NodeIds>& ids, int64_t row) {
+  if (!ids) return AppendNumber(line, row);
   const auto* text = std::get_if<1>(&*ids);
-  return text ? CsvField((*text)[row]) : IdText(*ids, row);
+  line += text ? CsvField((*text)[row]) : IdText(*ids, row);
 }
 
 absl::Status WriteCsv(std::ostream& out, const std::optional<NodeIds>& ids, const Array& values,

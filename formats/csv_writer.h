@@ -15,8 +15,8 @@ namespace tilegraph::formats {
 // the readers take off again.
 std::string CsvField(std::string_view text);
 
-// The same for the id of a row. Without `ids`, it is the row's number.
-std::string CsvId(const std::optional<NodeIds>& ids, int64_t row);
+// Appends the id of a row as such a field. Without `ids`, it is the row's number.
+void AppendCsvId(std::string& line, const std::optional<NodeIds>& ids, int64_t row);
 
 // Writes [rows] or [rows, width] under the header `HEADING,y0,y1,...`, with the fewest digits that
 // give each value back. Without `ids`, nodes are row numbers. WriteFile provides a stream.

@@ -4,6 +4,7 @@
 #include "formats/arrays/within.h"
 #include "formats/edge_columns.h"
 #include "formats/matrix_market.h"
+#include "formats/numbering.h"
 #include "formats/repeats.h"
 
 namespace tilegraph::formats {

@@ -108,13 +108,11 @@ absl::Status WriteEdges(std::ostream& out, const Graph& graph) {
   out << (graph.bipartite ? "user,item" : "source,target") << (matrix.values ? ",weight\n" : "\n");
   const std::vector<int32_t>& firsts = graph.bipartite ? matrix.row_indices : matrix.columns;
   const std::vector<int32_t>& seconds = graph.bipartite ? matrix.columns : matrix.row_indices;
-  for (int64_t i = 0; i < matrix.entries(); ++i) {
-    std::string line =
-        absl::StrCat(CsvId(graph.names, firsts[i]), ",",
-                     CsvId(graph.bipartite ? graph.item_names : graph.names, seconds[i]));
-    if (matrix.values) AppendNumber(line += ',', weights.elements<double>()[i]);
-    out << (line += '\n');
-  }
+  WriteLines(out, matrix.entries(), 3, [&](int64_t i, std::string& text) {
+    AppendCsvId(text, graph.names, firsts[i]);
+    AppendCsvId(text += ',', graph.bipartite ? graph.item_names : graph.names, seconds[i]);
+    if (matrix.values) AppendNumber(text += ',', weights.elements<double>()[i]);
+  });
   return absl::OkStatus();
 }
 

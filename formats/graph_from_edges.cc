@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/status.h"
+#include "formats/numbering.h"
 #include "formats/repeats.h"
 
 namespace tilegraph::formats {

@@ -1,14 +1,12 @@
 #include "formats/id_column.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
-#include <numeric>
 #include <set>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
 #include "common/status.h"
-#include "formats/arrays/matrix.h"
 #include "formats/arrays/parallel.h"
 #include "formats/tables/text.h"
 
@@ -16,19 +14,6 @@ namespace tilegraph::formats {
 namespace {
 
 using Integers = std::vector<int64_t>;
-
-bool IsText(const IdColumn& column) { return std::holds_alternative<TextColumn>(column); }
-
-void MakeText(std::span<IdColumn> columns, TextStore& store) {
-  for (IdColumn& column : columns) {
-    if (IsText(column)) continue;
-    TextColumn text;
-    for (const int64_t id : std::get<Integers>(column)) {
-      text.push_back(store.emplace_back(std::to_string(id)));
-    }
-    column = std::move(text);
-  }
-}
 
 // An integer, or one that went through a float: "7.0", "1e+05".
 std::optional<int64_t> WholeNumber(std::string_view id) {
@@ -57,14 +42,18 @@ std::optional<std::vector<Integers>> AsWholeNumbers(std::span<const IdColumn> co
 absl::Status CheckCharacters(const Table& table, const TextColumn& ids) {
   const auto printable = [](char c) { return absl::ascii_isprint(c); };
   const auto control = [](char c) { return absl::ascii_iscntrl(c) && c != '\t'; };
-  for (size_t row = 0; row < ids.size(); ++row) {
-    if (std::ranges::all_of(ids[row], printable)) continue;
-    const char* problem = !IsUtf8(ids[row])                        ? "is not UTF-8; save it as that"
-                          : std::ranges::any_of(ids[row], control) ? "has a control character"
-                                                                   : nullptr;
-    if (problem) return Invalid(table.Place(row), ": the id ", Quoted(ids[row]), " ", problem);
-  }
-  return absl::OkStatus();
+  const auto problem = [&](std::string_view id) -> const char* {
+    if (std::ranges::all_of(id, printable)) return nullptr;
+    if (!IsUtf8(id)) return "is not UTF-8; save it as that";
+    return std::ranges::any_of(id, control) ? "has a control character" : nullptr;
+  };
+  std::atomic<bool> found = false;
+  ParallelFor(std::ssize(ids), 1 << 18, [&](int64_t begin, int64_t end) {
+    if (std::any_of(ids.begin() + begin, ids.begin() + end, problem)) found = true;
+  });
+  if (!found) return absl::OkStatus();
+  const auto bad = std::ranges::find_if(ids, problem);
+  return Invalid(table.Place(bad - ids.begin()), ": the id ", Quoted(*bad), " ", problem(*bad));
 }
 
 // A row of units, a total or an "NA" would turn every id into text and add a node.
@@ -74,64 +63,36 @@ absl::Status CheckForStrays(const Table& table, std::span<const IdColumn> column
     return Invalid(table.Place(row), ": the id ", Quoted(id), problem,
                    "; if it is meant as an id, pass --text-ids");
   };
-  int64_t total = 0, strays = 0;
-  std::set<std::string_view> kinds;
-  std::pair<size_t, std::string_view> first(SIZE_MAX, "");
-  bool only_numbers = true;
+  int64_t total = 0;
   for (const IdColumn& column : columns) {
     const TextColumn& ids = std::get<TextColumn>(column);
     total += std::ssize(ids);
-    for (size_t row = 0; row < ids.size(); ++row) {
-      const std::string_view id = ids[row];
-      if (std::ranges::all_of(id, absl::ascii_isdigit) || WholeNumber(id)) continue;
-      if (++strays == 1 || row < first.first) first = {row, id};
-      if (kinds.size() <= kFewKinds) kinds.insert(id);
-      only_numbers = only_numbers && ParseNumber(id) && id.find('.') != id.npos;
-    }
     const std::string last = ids.empty() ? "" : absl::AsciiStrToLower(ids.back());
     if ((last == "total" || last == "totals" || last == "grand total") &&
         std::ranges::count(ids, ids.back()) == 1) {
       return refuse(ids.size() - 1, ids.back(), " looks like a row of totals");
     }
   }
-  if (strays > 0 && only_numbers) {
-    return refuse(first.first, first.second, " has a fraction or has lost digits");
-  }
-  if (strays > 0 && 2 * strays < total && (kinds.size() <= kFewKinds || 100 * strays < total)) {
-    return refuse(first.first, first.second, " is text among integers");
-  }
-  return absl::OkStatus();
-}
 
-// Keys are copies, which hold short text in the map itself rather than far away in the file.
-template <typename Id, typename Key>
-absl::StatusOr<Numbering> Rank(std::span<const IdColumn> columns) {
-  constexpr size_t kLookAhead = 16;  // the map of a large graph is not in the cache
-  absl::flat_hash_map<Key, int32_t> arrival;
-  Numbering numbering;
+  int64_t strays = 0;
+  std::set<std::string_view> kinds;
+  std::pair<size_t, std::string_view> first(SIZE_MAX, "");
+  bool only_numbers = true;
   for (const IdColumn& column : columns) {
-    const auto& ids = std::get<std::vector<Id>>(column);
-    auto& rows = numbering.rows.emplace_back(LargeVector<int32_t>(ids.size()));
-    for (size_t i = 0; i < ids.size(); ++i) {
-      if (i + kLookAhead < ids.size()) arrival.prefetch(ids[i + kLookAhead]);
-      rows[i] = arrival.try_emplace(ids[i], arrival.size()).first->second;
+    const TextColumn& ids = std::get<TextColumn>(column);
+    for (size_t row = 0; row < ids.size(); ++row) {
+      const std::string_view id = ids[row];
+      if (std::ranges::all_of(id, absl::ascii_isdigit) || WholeNumber(id)) continue;
+      if (++strays == 1 || row < first.first) first = {row, id};
+      if (kinds.size() <= kFewKinds) kinds.insert(id);
+      only_numbers = only_numbers && ParseNumber(id) && id.find('.') != id.npos;
+      const bool rare = 2 * strays < total && (kinds.size() <= kFewKinds || 100 * strays < total);
+      if (!only_numbers && !rare) return absl::OkStatus();
     }
-    TG_RETURN_IF_ERROR(CheckExtent(arrival.size(), "nodes"));
   }
-
-  std::vector<std::pair<Key, int32_t>> sorted(arrival.begin(), arrival.end());
-  std::ranges::sort(sorted);
-  std::vector<Key> names;
-  std::vector<int32_t> rank(sorted.size());
-  for (auto& [id, arrived] : sorted) {
-    rank[arrived] = numbering.count++;
-    names.push_back(std::move(id));
-  }
-  ParallelFor(std::ssize(columns), [&](int64_t column) {
-    for (int32_t& row : numbering.rows[column]) row = rank[row];
-  });
-  numbering.names = std::move(names);
-  return numbering;
+  if (strays == 0) return absl::OkStatus();
+  return refuse(first.first, first.second,
+                only_numbers ? " has a fraction or has lost digits" : " is text among integers");
 }
 
 }  // namespace
@@ -152,6 +113,17 @@ std::string ShowId(const NodeIds& ids, int64_t index) {
   return std::holds_alternative<Integers>(ids) ? IdText(ids, index) : Quoted(IdText(ids, index));
 }
 
+void MakeText(std::span<IdColumn> columns, TextStore& store) {
+  for (IdColumn& column : columns) {
+    if (IsText(column)) continue;
+    TextColumn text;
+    for (const int64_t id : std::get<Integers>(column)) {
+      text.push_back(store.emplace_back(std::to_string(id)));
+    }
+    column = std::move(text);
+  }
+}
+
 absl::Status SettleIds(const Table& table, std::span<IdColumn> columns, bool text_ids,
                        TextStore& store) {
   if (!text_ids && std::ranges::none_of(columns, IsText)) return absl::OkStatus();
@@ -166,60 +138,6 @@ absl::Status SettleIds(const Table& table, std::span<IdColumn> columns, bool tex
     TG_RETURN_IF_ERROR(CheckCharacters(table, std::get<TextColumn>(column)));
   }
   return text_ids ? absl::OkStatus() : CheckForStrays(table, columns);
-}
-
-absl::StatusOr<Numbering> NumberByRank(std::vector<IdColumn> columns) {
-  if (std::ranges::none_of(columns, IsText)) return Rank<int64_t, int64_t>(columns);
-  TextStore store;
-  MakeText(columns, store);
-  return Rank<std::string_view, std::string>(columns);
-}
-
-std::optional<IdRange> RangeOf(std::span<const IdColumn> columns) {
-  if (std::ranges::any_of(columns, IsText)) return std::nullopt;
-  IdRange range{INT64_MAX, INT64_MIN};
-  for (const IdColumn& column : columns) {
-    for (const int64_t id : std::get<Integers>(column)) {
-      range = {std::min(range.lowest, id), std::max(range.highest, id)};
-    }
-  }
-  return range.lowest <= range.highest ? range : IdRange{};
-}
-
-bool SuitRowNumbers(std::span<const IdColumn> columns) {
-  const std::optional<IdRange> range = RangeOf(columns);
-  if (!range || range->lowest < 0 || range->highest >= kMaxExtent) return false;
-  int64_t ids = 0;
-  for (const IdColumn& column : columns) ids += std::ssize(std::get<Integers>(column));
-  int64_t wanted = (range->highest + 2) / 2;
-  if (ids < wanted) return false;
-
-  std::vector<bool> seen(range->highest + 1);
-  for (const IdColumn& column : columns) {
-    for (const int64_t id : std::get<Integers>(column)) {
-      if (seen[id]) continue;
-      seen[id] = true;
-      if (--wanted == 0) return true;
-    }
-  }
-  return wanted == 0;
-}
-
-Numbering NumberByValue(std::vector<IdColumn> columns, int64_t first, int32_t count) {
-  Numbering numbering{.count = count};
-  numbering.rows.resize(columns.size());
-  ParallelFor(std::ssize(columns), [&](int64_t column) {
-    const Integers ids = std::get<Integers>(std::move(columns[column]));
-    numbering.rows[column] = LargeVector<int32_t>(ids.size());
-    std::ranges::transform(ids, numbering.rows[column].begin(),
-                           [first](int64_t id) { return static_cast<int32_t>(id - first); });
-  });
-  if (first != 0) {
-    Integers names(count);
-    std::iota(names.begin(), names.end(), first);
-    numbering.names = std::move(names);
-  }
-  return numbering;
 }
 
 }  // namespace tilegraph::formats

@@ -2,21 +2,21 @@
 
 #include <cstdint>
 #include <deque>
-#include <optional>
 #include <span>
 #include <string>
-#include <vector>
 
-#include "absl/status/statusor.h"
+#include "absl/status/status.h"
 #include "formats/node_ids.h"
 #include "formats/tables/table.h"
 
-// From the ids in a file to row numbers.
+// The ids in a file's columns: whether they are integers or text, and whether they are mistakes.
 
 namespace tilegraph::formats {
 
 // Holds the text of integers that had to become text.
 using TextStore = std::deque<std::string>;
+
+inline bool IsText(const IdColumn& column) { return std::holds_alternative<TextColumn>(column); }
 
 IdColumn ViewOf(const NodeIds& ids);
 NodeIds CopyOf(IdColumn ids);
@@ -24,34 +24,11 @@ NodeIds CopyOf(IdColumn ids);
 // An id for a message: 17 or 'alice'.
 std::string ShowId(const NodeIds& ids, int64_t index);
 
+void MakeText(std::span<IdColumn> columns, TextStore& store);
+
 // For columns of one table that name the same nodes: makes them all integers ("7.0" is 7) or all
 // text. Refuses what is more likely a mistake than an id, such as one word among integers.
 absl::Status SettleIds(const Table& table, std::span<IdColumn> columns, bool text_ids,
                        TextStore& store);
-
-// The nodes that some columns of ids speak of.
-struct Numbering {
-  int32_t count = 0;
-  std::optional<NodeIds> names;            // absent when ids are row numbers
-  std::vector<std::vector<int32_t>> rows;  // for each id of each column
-};
-
-// The ids that appear, in sorted order.
-absl::StatusOr<Numbering> NumberByRank(std::vector<IdColumn> columns);
-
-struct IdRange {
-  int64_t lowest = 0;
-  int64_t highest = -1;
-};
-
-// Absent if there is text.
-std::optional<IdRange> RangeOf(std::span<const IdColumn> columns);
-
-// Whether the ids are integers from 0 that fill at least half of their range.
-bool SuitRowNumbers(std::span<const IdColumn> columns);
-
-// The ids first, first + 1, ..., of which there are `count`. All of the columns' ids are among
-// them.
-Numbering NumberByValue(std::vector<IdColumn> columns, int64_t first, int32_t count);
 
 }  // namespace tilegraph::formats

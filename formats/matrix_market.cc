@@ -264,22 +264,35 @@ void Resize(size_t count, Entries& entries) {
   entries.values.resize(count * entries.numbers);
 }
 
+// Erases the entries that have an x in `marks`, each of which has `width` elements.
+template <typename T>
+void Erase(std::string_view marks, size_t width, std::vector<T>& elements) {
+  const auto at = [&](size_t entry) { return elements.begin() + entry * width; };
+  auto kept = at(marks.find('x'));
+  for (size_t gone = marks.find('x'), next = 0; gone < marks.size(); gone = next) {
+    next = std::min(marks.find('x', gone + 1), marks.size());
+    kept = std::copy(at(gone + 1), at(next), kept);
+  }
+  elements.erase(kept, elements.end());
+}
+
 void AddUpRepeats(Entries& entries) {
   const std::vector<Repeat> repeats = FindRepeats(entries.rows, entries.columns);
   if (repeats.empty()) return;
   SpellOutPattern(entries);
   const int64_t numbers = entries.numbers;
+  std::string marks(entries.rows.size(), ' ');
   for (const auto [entry, first] : repeats) {
     for (int i = 0; i < numbers; ++i) {
       entries.values[first * numbers + i] += entries.values[entry * numbers + i];
     }
-    entries.rows[entry] = -1;
+    marks[entry] = 'x';
   }
-  size_t kept = 0;
-  for (size_t entry = 0; entry < entries.rows.size(); ++entry) {
-    if (entries.rows[entry] >= 0) Copy(entry, kept++, entries);
-  }
-  Resize(kept, entries);
+  ParallelFor(3, [&](int64_t i) {
+    if (i == 0) Erase(marks, numbers, entries.values);
+    if (i == 1) Erase(marks, 1, entries.rows);
+    if (i == 2) Erase(marks, 1, entries.columns);
+  });
 }
 
 absl::Status ExpandSymmetry(Symmetry symmetry, Entries& entries) {
@@ -347,15 +360,13 @@ absl::Status WriteMatrixMarket(std::ostream& out, const Matrix& matrix) {
       << absl::StrCat(matrix.rows, " ", matrix.cols, " ", matrix.entries(), "\n");
 
   const Matrix coordinates = ToCoordinates(matrix);
-  std::string line;
-  for (int64_t entry = 0; entry < matrix.entries(); ++entry) {
-    line.clear();
-    absl::StrAppend(&line, coordinates.row_indices[entry] + 1, " ", matrix.columns[entry] + 1);
+  WriteLines(out, matrix.entries(), 2 + numbers, [&](int64_t entry, std::string& text) {
+    AppendNumber(text, coordinates.row_indices[entry] + 1);
+    AppendNumber(text += ' ', coordinates.columns[entry] + 1);
     for (int i = 0; i < numbers; ++i) {
-      AppendNumber(line += ' ', values.elements<double>()[entry * numbers + i]);
+      AppendNumber(text += ' ', values.elements<double>()[entry * numbers + i]);
     }
-    out << (line += '\n');
-  }
+  });
   return absl::OkStatus();
 }
 

@@ -15,8 +15,8 @@
 #include "formats/arrays/within.h"
 #include "formats/column_names.h"
 #include "formats/graph.h"
-#include "formats/id_column.h"
 #include "formats/matrix_market.h"
+#include "formats/numbering.h"
 #include "formats/tables/text.h"
 
 namespace tilegraph::formats {

@@ -59,8 +59,9 @@ std::vector<Repeat> FindRepeats(std::span<const int32_t> rows, std::span<const i
       std::min<int64_t>(std::bit_ceil<uint64_t>(count / kBucketEntries), kMaxBuckets);
   std::vector<int32_t> cursors(tasks * buckets);
   const auto for_each_entry = [&](auto visit) {
-    ParallelFor(tasks, [&](int64_t task) {
-      for (int32_t i = task * kTaskEntries; i < std::min(count, (task + 1) * kTaskEntries); ++i) {
+    ParallelFor(count, kTaskEntries, [&](int64_t begin, int64_t end) {
+      const int64_t task = begin / kTaskEntries;
+      for (int32_t i = begin; i < end; ++i) {
         visit(i, cursors[task * buckets + (Hash(rows[i], columns[i]) & (buckets - 1))]);
       }
     });
@@ -88,6 +89,27 @@ std::vector<Repeat> FindRepeats(std::span<const int32_t> rows, std::span<const i
   return repeats;
 }
 
+std::vector<int32_t> LackingReverses(std::span<const int32_t> rows,
+                                     std::span<const int32_t> columns) {
+  const int32_t count = std::ssize(rows);
+  std::vector<int32_t> lower(count), higher(count), pair_of(count);
+  for (int32_t i = 0; i < count; ++i)
+    std::tie(lower[i], higher[i]) = std::minmax(rows[i], columns[i]);
+  std::iota(pair_of.begin(), pair_of.end(), 0);
+  for (const Repeat& repeat : FindRepeats(lower, higher)) pair_of[repeat.entry] = repeat.first;
+
+  const auto direction = [&](int32_t i) { return (rows[i] > lower[i]) - (columns[i] > lower[i]); };
+  std::vector<int32_t> surplus(count), lacking;
+  for (int32_t i = 0; i < count; ++i) surplus[pair_of[i]] += direction(i);
+  for (int32_t i = count - 1; i >= 0; --i) {
+    if (surplus[pair_of[i]] * direction(i) <= 0) continue;
+    surplus[pair_of[i]] -= direction(i);
+    lacking.push_back(i);
+  }
+  std::ranges::reverse(lacking);
+  return lacking;
+}
+
 absl::Status AddReverses(Matrix& matrix, std::vector<int32_t> entries) {
   std::vector<int32_t>& rows = matrix.row_indices;
   std::vector<int32_t>& columns = matrix.columns;
@@ -112,24 +134,7 @@ absl::Status AddReverses(Matrix& matrix, std::vector<int32_t> entries) {
 
 absl::Status AddMissingReverses(Matrix& matrix) {
   matrix = ToCoordinates(std::move(matrix));
-  const int32_t count = matrix.entries();
-  std::vector<int32_t> lower(count), higher(count), pair_of(count);
-  for (int32_t i = 0; i < count; ++i) {
-    std::tie(lower[i], higher[i]) = std::minmax(matrix.row_indices[i], matrix.columns[i]);
-  }
-  std::iota(pair_of.begin(), pair_of.end(), 0);
-  for (const Repeat& repeat : FindRepeats(lower, higher)) pair_of[repeat.entry] = repeat.first;
-
-  const auto direction = [&](int32_t i) { return matrix.columns[i] == lower[i] ? 1 : -1; };
-  std::vector<int32_t> surplus(count), unmatched;
-  for (int32_t i = 0; i < count; ++i) surplus[pair_of[i]] += direction(i);
-  for (int32_t i = count - 1; i >= 0; --i) {  // the earlier edges of a pair match one another
-    if (surplus[pair_of[i]] * direction(i) <= 0) continue;
-    surplus[pair_of[i]] -= direction(i);
-    unmatched.push_back(i);
-  }
-  std::ranges::reverse(unmatched);
-  return AddReverses(matrix, std::move(unmatched));
+  return AddReverses(matrix, LackingReverses(matrix.row_indices, matrix.columns));
 }
 
 }  // namespace tilegraph::formats

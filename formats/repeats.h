@@ -19,10 +19,15 @@ struct Repeat {
 // Every entry but the first at its position. Those of one position come in their own order.
 std::vector<Repeat> FindRepeats(std::span<const int32_t> rows, std::span<const int32_t> columns);
 
+// The entries, ascending, whose reverses would give each pair of nodes as many edges one way as the
+// other. The k-th repeat of an edge pairs with the k-th of its reverse, and a loop with itself.
+std::vector<int32_t> LackingReverses(std::span<const int32_t> rows,
+                                     std::span<const int32_t> columns);
+
 // Appends, with the same value, the mirror image of each of these entries that is off the diagonal.
 absl::Status AddReverses(Matrix& matrix, std::vector<int32_t> entries);
 
-// Adds the fewest reverses after which each pair of nodes has as many edges one way as the other.
+// Adds those that are lacking.
 absl::Status AddMissingReverses(Matrix& matrix);
 
 }  // namespace tilegraph::formats

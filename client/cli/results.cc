@@ -1,7 +1,6 @@
 #include "client/cli/results.h"
 
 #include <algorithm>
-#include <charconv>
 #include <complex>
 #include <nlohmann/json.hpp>
 #include <numeric>
@@ -13,6 +12,7 @@
 #include "formats/arrays/file.h"
 #include "formats/arrays/npy.h"
 #include "formats/csv_writer.h"
+#include "formats/tables/text.h"
 
 namespace tilegraph::cli {
 namespace {
@@ -85,16 +85,6 @@ absl::StatusOr<Json> ValuesJson(const Array& array) {
 std::string Rounded(const Complex& value, formats::DType type) {
   return IsComplex(type) ? absl::StrFormat("%.4g%+.4gj", value.real(), value.imag())
                          : absl::StrFormat("%.5g", value.real());
-}
-
-// With the fewest digits that give the value back.
-std::string Exact(double value, formats::DType type) {
-  char text[32];
-  char* const end = std::end(text);
-  const bool wide = type == formats::DType::kFloat64 || type == formats::DType::kComplex128;
-  return {text, (wide ? std::to_chars(text, end, value)
-                      : std::to_chars(text, end, static_cast<float>(value)))
-                    .ptr};
 }
 
 // The rows that a table shows.
@@ -222,10 +212,12 @@ absl::Status EmitPairs(const Arguments& arguments, const std::optional<client::E
     const std::optional<NodeIds> sources = pairs->sources, targets = pairs->targets;
     TG_RETURN_IF_ERROR(WriteText(arguments.output, [&](std::ostream& out) {
       out << first << ',' << second << ",score\n";
-      for (int64_t i = 0; i < std::ssize(values); ++i) {
-        out << formats::CsvId(sources, i) << ',' << formats::CsvId(targets, i) << ','
-            << Exact(values[i], type) << '\n';
-      }
+      formats::WriteLines(out, std::ssize(values), 3, [&](int64_t i, std::string& text) {
+        formats::AppendCsvId(text, sources, i);
+        formats::AppendCsvId(text += ',', targets, i);
+        if (type == formats::DType::kFloat64) return formats::AppendNumber(text += ',', values[i]);
+        formats::AppendNumber(text += ',', static_cast<float>(values[i]));
+      });
       return absl::OkStatus();
     }));
   } else if (arguments.json) {

@@ -50,9 +50,8 @@ absl::StatusOr<Bytes> ReadInBlocks(int descriptor, int64_t size) {
   char* data = nullptr;
   Bytes contents = Bytes::Allocate(size, data);
   std::atomic<int> error = 0;
-  ParallelFor((size + kBlockBytes - 1) / kBlockBytes, [&](int64_t block) {
-    const int64_t end = std::min(size, (block + 1) * kBlockBytes);
-    for (int64_t at = block * kBlockBytes; at < end && error == 0;) {
+  ParallelFor(size, kBlockBytes, [&](int64_t at, int64_t end) {
+    while (at < end && error == 0) {
       const ssize_t count = pread(descriptor, data + at, end - at, at);
       if (count > 0) at += count;
       if (count == 0) error = ENODATA;

@@ -24,6 +24,11 @@ void ParallelFor(int64_t count, absl::FunctionRef<void(int64_t)> task) {
   for (std::future<void>& helper : helpers) helper.get();
 }
 
+void ParallelFor(int64_t count, int64_t step, absl::FunctionRef<void(int64_t, int64_t)> task) {
+  ParallelFor((count + step - 1) / step,
+              [&](int64_t index) { task(index * step, std::min(count, (index + 1) * step)); });
+}
+
 void PreferHugePages(void* memory, size_t size) {
   constexpr size_t kHugePage = 2 << 20;
   if (size >= 2 * kHugePage && std::align(kHugePage, kHugePage, memory, size)) {

@@ -11,6 +11,9 @@ namespace tilegraph::formats {
 // Runs task(0) to task(count - 1) on all cores, starting them in order.
 void ParallelFor(int64_t count, absl::FunctionRef<void(int64_t)> task);
 
+// The same for task(begin, end) over 0..count, cut at the multiples of `step`.
+void ParallelFor(int64_t count, int64_t step, absl::FunctionRef<void(int64_t, int64_t)> task);
+
 // With small pages, the faults on fresh memory cost more than reading a file into it.
 void PreferHugePages(void* memory, size_t size);
 

@@ -10,6 +10,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "common/status.h"
+#include "formats/arrays/parallel.h"
 
 namespace tilegraph::formats {
 namespace {
@@ -86,6 +87,27 @@ std::optional<double> ParseDecimalComma(std::string_view text) {
   char spelled[kLongestNumber];
   std::ranges::replace_copy(text, spelled, ',', '.');
   return ParseNumber({spelled, text.size()});
+}
+
+void WriteLines(std::ostream& out, int64_t count, int64_t fields,
+                absl::FunctionRef<void(int64_t, std::string&)> append) {
+  constexpr int64_t kTaskFields = 1 << 15, kRoundTasks = 64;
+  const int64_t step = 1 + kTaskFields / fields;
+  std::vector<std::string> texts(kRoundTasks);
+  for (int64_t first = 0; first < count && out; first += kRoundTasks * step) {
+    ParallelFor(std::min(count - first, kRoundTasks * step), step, [&](int64_t begin, int64_t end) {
+      std::string text = std::move(texts[begin / step]);  // which shares a cache line with others
+      for (int64_t line = first + begin; line < first + end; ++line) {
+        append(line, text);
+        text += '\n';
+      }
+      texts[begin / step] = std::move(text);
+    });
+    for (std::string& text : texts) {
+      out << text;
+      text.clear();
+    }
+  }
 }
 
 }  // namespace tilegraph::formats

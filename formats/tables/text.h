@@ -3,14 +3,16 @@
 #include <charconv>
 #include <cstdint>
 #include <optional>
+#include <ostream>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "formats/arrays/bytes.h"
 
-// What the readers of text share.
+// What the readers and writers of text share.
 
 namespace tilegraph::formats {
 
@@ -57,5 +59,9 @@ void AppendNumber(std::string& out, Number value) {
   char digits[32];
   out.append(digits, std::to_chars(digits, std::end(digits), value).ptr);
 }
+
+// Writes `count` lines of about `fields` fields, which append(line, text) formats on all cores.
+void WriteLines(std::ostream& out, int64_t count, int64_t fields,
+                absl::FunctionRef<void(int64_t, std::string&)> append);
 
 }  // namespace tilegraph::formats

@@ -20,6 +20,10 @@ Entry Reversed(Entry entry) { return {entry.col, entry.row}; }
 
 // Whether the entries are their own mirror image, weights included.
 bool IsMirrored(std::span<const Entry> entries, const kernels::Values& weights = {}) {
+  int64_t imbalance = 0;  // spares most other batches the sorting
+  for (const Entry& entry : entries) imbalance += entry.row - entry.col;
+  if (imbalance != 0) return false;
+
   std::vector<int32_t> forward(entries.size());
   std::iota(forward.begin(), forward.end(), 0);
   std::vector<int32_t> backward = forward;

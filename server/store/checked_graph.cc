@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "common/status.h"
+#include "formats/repeats.h"
 #include "server/store/host_data.h"
 
 namespace tilegraph::store {
@@ -81,20 +82,12 @@ absl::StatusOr<Sorted> Sort(const GraphSource& source) {
   return narrow ? SortAs<int32_t>(source) : SortAs<int64_t>(source);
 }
 
-// Whether an entry lacks a mirror image. The k-th repeat of an edge pairs with the k-th of its
-// reverse.
-bool LacksReverse(const Csr& matrix, int32_t row, int32_t position) {
-  const int32_t col = matrix.columns[position];
-  const int32_t* first = &*std::ranges::lower_bound(matrix.Row(row), col);
-  return &matrix.columns[position] - first >=
-         std::ssize(std::ranges::equal_range(matrix.Row(col), row));
-}
-
 // Transposes the matrix, adds the missing reverse edges after the others, or does both.
 absl::StatusOr<Sorted> Reorient(const Sorted& sorted, bool transpose, bool undirected) {
   const Csr& matrix = sorted.csr;
   const int32_t entries = matrix.entries();
   std::vector<int32_t> rows(entries), cols(entries), positions(entries);  // in the user's order
+#pragma omp parallel for if (entries > 1 << 18) schedule(dynamic, 1024)
   for (int32_t row = 0; row < matrix.rows; ++row) {
     for (int32_t i = matrix.offsets[row]; i < matrix.offsets[row + 1]; ++i) {
       const int32_t origin = sorted.origins.empty() ? i : sorted.origins[i];
@@ -103,8 +96,8 @@ absl::StatusOr<Sorted> Reorient(const Sorted& sorted, bool transpose, bool undir
       positions[origin] = i;
     }
   }
-  for (int32_t i = 0; undirected && i < entries; ++i) {
-    if (!LacksReverse(matrix, rows[i], positions[i])) continue;
+  for (const int32_t i :
+       undirected ? formats::LackingReverses(rows, cols) : std::vector<int32_t>()) {
     rows.push_back(cols[i]);
     cols.push_back(rows[i]);
     positions.push_back(positions[i]);

@@ -1,10 +1,9 @@
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "common/status.h"
+#include "formats/repeats.h"
 #include "server/store/batch.h"
 #include "server/store/host_data.h"
 
@@ -158,18 +157,16 @@ class Resolver {
         values);
   }
 
-  // The k-th repeat of an edge pairs with the k-th of its reverse.
   void AddReverses() {
     std::vector<Entry>& added = batch_.changes.added;
-    absl::flat_hash_map<std::pair<int32_t, int32_t>, int32_t> unpaired(added.size());
-    for (const Entry& entry : added) ++unpaired[{entry.row, entry.col}];
-    std::vector<int32_t> positions(added.size());
-    std::iota(positions.begin(), positions.end(), 0);
-    for (int32_t i = 0, listed = static_cast<int32_t>(added.size()); i < listed; ++i) {
-      const Entry reverse = {added[i].col, added[i].row};
-      const auto found = unpaired.find({reverse.row, reverse.col});
-      if (found != unpaired.end() && found->second-- > 0) continue;
-      added.push_back(reverse);
+    std::vector<int32_t> rows, cols, positions;
+    for (const Entry& entry : added) {
+      positions.push_back(static_cast<int32_t>(rows.size()));
+      rows.push_back(entry.row);
+      cols.push_back(entry.col);
+    }
+    for (const int32_t i : formats::LackingReverses(rows, cols)) {
+      added.push_back({cols[i], rows[i]});
       positions.push_back(i);
     }
     batch_.changes.weights = kernels::Take(batch_.changes.weights, positions);

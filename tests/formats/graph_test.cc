@@ -2,7 +2,9 @@
 
 #include <random>
 #include <ranges>
+#include <set>
 
+#include "formats/arrays/file.h"
 #include "formats/arrays/npy.h"
 #include "formats/edge_list.h"
 #include "tests/formats/files.h"
@@ -292,6 +294,19 @@ TEST(MatrixMarketTest, RepeatsAddUpInAFileOfManyChunks) {
   }
   EXPECT_TRUE(found == sums);
   EXPECT_EQ(graph.matrix.entries(), std::ssize(sums) - std::ranges::count(sums, 0));
+}
+
+TEST(WriteGraphTest, ManyNamedEdgesAreNumberedInOrderAndWrittenAsTheyWereRead) {
+  std::mt19937 random(2);  // NOLINT(bugprone-random-generator-seed)
+  std::set<std::string> names;
+  const auto draw = [&] { return *names.insert(absl::StrCat("n", random() % 20'000)).first; };
+  std::string contents = "source,target\n";
+  for (int i = 0; i < 750'000; ++i) absl::StrAppend(&contents, draw(), ",", draw(), "\n");
+  ASSERT_OK_AND_ASSIGN(const Graph graph, ReadGraph(FileWith(contents)));
+  EXPECT_TRUE(std::ranges::equal(std::get<1>(*graph.names), names));
+  ASSERT_OK(WriteGraph(TempPath("named.csv"), graph));
+  EXPECT_TRUE(ReadFile(TempPath("named.csv"))->view() == contents);
+  EXPECT_THAT(Read(contents + "n1,n\a\n"), HasSubstr("line 750002: the id"));
 }
 
 TEST(WriteGraphTest, SavedGraphsComeBack) {
