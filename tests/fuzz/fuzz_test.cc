@@ -1,5 +1,5 @@
-// Feeds each parser seeded mutations of valid input. This needs no libFuzzer, so it runs in every
-// build, those with sanitizers included. TILEGRAPH_FUZZ_RUNS makes it go on for longer.
+// Feeds each parser seeded mutations of valid input. TILEGRAPH_FUZZ_RUNS makes it go on for longer,
+// which finds most in a build with sanitizers.
 
 #include <gtest/gtest.h>
 

@@ -171,12 +171,3 @@ std::span<const Target> Targets() {
 }
 
 }  // namespace tilegraph::fuzz
-
-// The entry for libFuzzer and AFL++. The first byte picks the target.
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  const auto targets = tilegraph::fuzz::Targets();
-  if (size > 0) {
-    targets[data[0] % targets.size()].parse({reinterpret_cast<const char*>(data + 1), size - 1});
-  }
-  return 0;
-}
