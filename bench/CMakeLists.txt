@@ -1,2 +1,3 @@
 add_subdirectory(read_file)
 add_subdirectory(spmm)
+add_subdirectory(time_calls)

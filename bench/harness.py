@@ -5,6 +5,7 @@ import os
 import re
 import statistics
 import subprocess
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -39,3 +40,25 @@ def running(program: Path, device: str, storage: str = "--in-memory") -> Iterato
 
 def median_ms(run: Callable[[], float], repeats: int) -> float:
     return statistics.median([run() for _ in range(2 + repeats)][2:])
+
+
+def best_ms(run: Callable[[], float], at_least: int, budget_ms: float = 20) -> float:
+    """The shortest of `at_least` runs, and of up to 20 while the budget lasts."""
+    times = [run() for _ in range(at_least)]
+    deadline = time.perf_counter() + (budget_ms - times[-1]) / 1e3
+    while len(times) < 20 and time.perf_counter() < deadline:
+        times.append(run())
+    return min(times)
+
+
+def wall_ms(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return 1e3 * (time.perf_counter() - start)
+
+
+def compute_ms() -> float:
+    """The device's time for this thread's last computation."""
+    trace = tilegraph.last_trace()
+    assert trace is not None
+    return trace.compute_ms

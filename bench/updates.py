@@ -11,14 +11,15 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
+import models
 import numpy as np
 import standins
 import torch
-from harness import SERVER, running
+from harness import SERVER, compute_ms, running, wall_ms
 from numpy.typing import NDArray
-from torch_geometric.data import Data
 from torch_geometric.nn import GraphSAGE
 
 import tilegraph
@@ -35,12 +36,6 @@ def report(what: str, figure: str, target: str = "") -> None:
     print(f"{what:<62}{figure:>24}   {target}".rstrip(), flush=True)
 
 
-def milliseconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return 1e3 * (time.perf_counter() - start)
-
-
 class Graph:
     """A share of products-like, resident under `name`."""
 
@@ -48,8 +43,8 @@ class Graph:
         matrix = standins.matrix("products-like", scale)
         self.name, self.nodes = name, matrix.shape[0]
         self.offsets, self.columns = matrix.indptr, matrix.indices
-        x = rng.standard_normal((self.nodes, FEATURES), np.float32)
-        took = milliseconds(lambda: client.load_graph(name, matrix, rows="targets", features=x))
+        x = torch.randn(self.nodes, FEATURES)
+        took = wall_ms(lambda: client.load_graph(name, matrix, rows="targets", features=x))
         report(f"load {self.nodes:,} nodes and {matrix.nnz:,} edges", f"{took / 1e3:.1f} s")
 
     def new_edges(self, count: int) -> NDArray[np.int32]:
@@ -65,7 +60,7 @@ class Graph:
 
     def add(self, client: tilegraph.Client, count: int) -> float:
         edges = self.new_edges(count)
-        return milliseconds(lambda: client.update_graph(self.name, add_edges=edges))
+        return wall_ms(lambda: client.update_graph(self.name, add_edges=edges))
 
 
 def sync_time(folder: Path) -> float:
@@ -75,7 +70,7 @@ def sync_time(folder: Path) -> float:
             file.write(bytes(4096))
             os.fdatasync(file.fileno())
 
-        return statistics.median(milliseconds(sync) for _ in range(200))
+        return statistics.median(wall_ms(sync) for _ in range(200))
 
 
 def time_small_batches(client: tilegraph.Client, full: Graph, tenth: Graph, sync: float) -> None:
@@ -90,15 +85,13 @@ def time_small_batches(client: tilegraph.Client, full: Graph, tenth: Graph, sync
     )
 
 
-def time_queries(client: tilegraph.Client, graph: Graph, folder: Path) -> None:
-    model = GraphSAGE(FEATURES, WIDTH, num_layers=2, out_channels=47)
-    example = Data(x=torch.randn(20, FEATURES), edge_index=torch.randint(20, (2, 60)))
-    client.load_model("sage", tilegraph.export(model, folder / "sage", example=example))
+def time_queries(client: tilegraph.Client, graph: Graph) -> None:
+    models.serve(client, "sage", GraphSAGE(FEATURES, WIDTH, 2, 47), FEATURES)
 
     def query() -> float:
         graph.add(client, SMALL_BATCH)
         nodes = rng.integers(graph.nodes, size=1)
-        return milliseconds(lambda: client.infer("sage", graph.name, nodes))
+        return wall_ms(lambda: client.infer("sage", graph.name, nodes))
 
     took = statistics.median(query() for _ in range(200))
     report("a node query right after an update, p50", f"{took:.2f} ms", "at most 3 ms")
@@ -107,15 +100,12 @@ def time_queries(client: tilegraph.Client, graph: Graph, folder: Path) -> None:
 def time_spmm(
     client: tilegraph.Client, graph: Graph, pending: str, change: Callable[[], object]
 ) -> None:
-    x = rng.standard_normal((graph.nodes, WIDTH), np.float32)
-    inputs = {name: client.upload(x.astype(name)) for name in ("float32", "float16")}
+    x = torch.randn(graph.nodes, WIDTH)
+    inputs = {"float32": client.upload(x), "float16": client.upload(x.half())}
 
     def once(held: tilegraph.HeldTensor) -> float:
-        result = client.spmm(graph.name, held, keep=True)
-        trace = tilegraph.last_trace()
-        client.release(result)
-        assert trace is not None
-        return trace.compute_ms
+        client.release(client.spmm(graph.name, held, keep=True))
+        return compute_ms()
 
     before = {name: statistics.median(map(once, [held] * 15)) for name, held in inputs.items()}
     change()
@@ -126,6 +116,16 @@ def time_spmm(
         figure = f"{before[name]:.2f} to {after:.2f} ms, {after / before[name] - 1:+.0%}"
         report(f"later ones in {name}{folded}", figure, "at most +20%")
         client.release(held)
+
+
+def time_removal(client: tilegraph.Client, graph: Graph) -> None:
+    gone = graph.old_edges(len(graph.columns) // 100)
+    remove = partial(client.update_graph, graph.name, remove_edges=gone)
+    time_spmm(client, graph, "1% of the edges removed", remove)
+    start = time.perf_counter()
+    while client.graph_info(graph.name).pending_edges and time.perf_counter() < start + 60:
+        time.sleep(0.2)
+    report("the wait from then until they are folded in", f"{time.perf_counter() - start:.1f} s")
 
 
 def time_stream(client: tilegraph.Client, graph: Graph, seconds: float) -> None:
@@ -157,10 +157,11 @@ def main() -> None:
             print(client.status().devices[0].model)
             full = Graph(client, "full", options.scale)
             tenth = Graph(client, "tenth", options.scale / 10)
+            time_removal(client, full)
             percent = len(full.columns) // 100
             time_spmm(client, full, "1% of the edges added", lambda: full.add(client, percent))
             time_small_batches(client, full, tenth, sync_time(folder))
-            time_queries(client, full, folder)
+            time_queries(client, full)
             client.drop_graph(tenth.name)
 
         start = time.perf_counter()
@@ -168,15 +169,6 @@ def main() -> None:
             took, pending = time.perf_counter() - start, client.graph_info(full.name).pending_edges
             report(f"a restart with {pending:,} edges pending", f"{took:.1f} s", "at most 5 s")
             time_stream(client, full, options.seconds)
-
-            again = Graph(client, full.name, options.scale)
-            gone = again.old_edges(percent)
-            time_spmm(
-                client,
-                again,
-                "1% of the edges removed",
-                lambda: client.update_graph(again.name, remove_edges=gone),
-            )
 
 
 if __name__ == "__main__":

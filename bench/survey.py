@@ -1,0 +1,233 @@
+"""Times every feature through every interface, on synthetic inputs that nothing was tuned on.
+
+    python bench/survey.py [--device cpu] [--nodes 30000] [--csv survey.csv]
+
+Each input is run with --nodes nodes and with ten times as many. Times are the best of a few runs,
+in milliseconds.
+
+compute  The device's time, as the reply gives it. Where it gives none (load, save, update), the
+         time of the first interface below that offers it, less its wire.
+floor    The operands and the result, once each, at the measured rate of the device's memory.
+peer     The fastest of what a user would otherwise run, with its operands on the same device.
+c++, python, command, oip
+         A whole call through the C++ client, the Python client, the `tilegraph` command and the
+         Open Inference Protocol.
+wire     An empty call through that interface, and the call's bytes at the measured rates of plain
+         TCP on loopback, of the bus to the GPU and, for the command, of a file.
+growth   Of the compute time where the reply gives it, and otherwise of that whole call.
+
+A gap is a computation slower than its peer, a call over twice its compute and wire together, or a
+computation that grows faster than its input. They are listed last, the worst first.
+"""
+
+import argparse
+import contextlib
+import csv
+import math
+import subprocess
+import tempfile
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import floors
+import torch
+from cases import Case, Workload, cases, serve_models
+from harness import BIN, SERVER, Server, best_ms, compute_ms, running, wall_ms
+from inputs import INPUTS
+
+GROWTH = 10
+INTERFACES = "c++", "python", "command", "oip"
+SHOWN = "compute_ms", "floor_ms", "peer_ms", "c++_wire_ms", *(f"{name}_ms" for name in INTERFACES)
+COLUMNS = [
+    *("feature", "input", "nodes", "entries", "compute_ms", "floor_ms", "growth"),
+    *("peer", "peer_ms", "difference"),
+    *(f"{name}{part}_ms" for name in INTERFACES for part in ("", "_wire")),
+]
+
+Row = dict[str, Any]
+
+
+@contextlib.contextmanager
+def native_calls(address: str, folder: Path) -> Iterator[Callable[[str, str], float]]:
+    """A function that makes one call from C++, and returns its time."""
+    program = [str(BIN / "tilegraph-time-calls"), address]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(program, cwd=folder, stdin=pipe, stdout=pipe, text=True) as process:
+
+        def call(interface: str, feature: str) -> float:
+            assert process.stdout
+            print(interface, feature, file=process.stdin, flush=True)
+            return float(process.stdout.readline())
+
+        yield call
+
+
+class Survey:
+    def __init__(self, server: Server, device: torch.device, folder: Path) -> None:
+        self.client, self.address, _ = server
+        self.device, self.folder = device, folder
+        self.rates = floors.measure(device)
+        self.models = serve_models(self.client)
+        self.empty_ms = {
+            "python": best_ms(partial(wall_ms, self.client.status), 20),
+            "command": best_ms(partial(self.command_ms, "status"), 5),
+        }
+
+    def command_ms(self, arguments: str) -> float:
+        line = [str(BIN / "tilegraph"), "--server", self.address, *arguments.split()]
+        for earlier in self.folder.glob("out.*"):
+            earlier.unlink()  # the file system would write a replacement to the disk at once
+        run = partial(subprocess.run, line, cwd=self.folder, check=True, stdout=subprocess.DEVNULL)
+        return wall_ms(run)
+
+    def wire_ms(self, interface: str, size: int) -> float:
+        file = self.rates.file if interface == "command" else math.inf
+        moving = sum(size / rate for rate in (self.rates.loopback, self.rates.bus, file))
+        return self.empty_ms[interface] + moving
+
+    def time_python(self, case: Case) -> tuple[Row, Any]:
+        """The row's part, and the result."""
+        if (call := case.python) is None:
+            return {}, None
+        result, computed = call(), []
+
+        def run() -> float:
+            took = wall_ms(call)
+            if case.traced:
+                computed.append(compute_ms())
+            return took
+
+        return {"python_ms": best_ms(run, 1), "compute_ms": min(computed, default=None)}, result
+
+    def time_peers(self, case: Case, result: Any) -> Row:
+        row: Row = {}
+        for name, peer in case.peers.items():
+            try:
+                expected = peer()
+            except RuntimeError as error:  # such as a type that it lacks
+                row.setdefault("peer", f"{name} failed: {error}")
+                continue
+            took = best_ms(partial(floors.device_ms, peer, self.device), 1)
+            if took < row.get("peer_ms", math.inf):
+                row |= {"peer": name, "peer_ms": took}
+            if case.comparable and result is not None and "difference" not in row:
+                ours, theirs = (torch.asarray(part, copy=True) for part in (result, expected))
+                ours, theirs = ours.to(self.device).double(), theirs.to(self.device).double()
+                row["difference"] = float((ours - theirs).norm() / theirs.norm())
+        return row
+
+    def time_case(self, feature: str, case: Case, native: Callable[[str, str], float]) -> Row:
+        row, result = self.time_python(case)
+        for interface in case.native:
+            row[f"{interface}_ms"] = best_ms(partial(native, interface, feature), 1)
+        if case.command:
+            row["command_ms"] = best_ms(partial(self.command_ms, case.command), 1)
+        used = [name for name in INTERFACES if f"{name}_ms" in row]
+        row |= {f"{name}_wire_ms": self.wire_ms(name, case.wire_bytes) for name in used}
+        if case.traced:
+            row["work_ms"] = row["compute_ms"]
+        else:
+            row["work_ms"] = row[f"{used[0]}_ms"]
+            row["compute_ms"] = max(0, row["work_ms"] - row[f"{used[0]}_wire_ms"])
+        if case.device_bytes:
+            row["floor_ms"] = case.device_bytes / self.rates.memory
+        return row | self.time_peers(case, result)
+
+    def run(self, name: str, nodes: int, features: list[str]) -> Iterator[Row]:
+        build, width, unfit = INPUTS[name]
+        workload = Workload(self.client, build(nodes), width, self.folder, self.device)
+        about = {"input": name, "nodes": nodes, "entries": workload.entries}
+        with native_calls(self.address, self.folder) as native:
+            table = cases(workload, self.models)
+            native("oip", "query-cached")  # connects
+            self.empty_ms["c++"] = best_ms(partial(native, "c++", "status"), 20)
+            self.empty_ms["oip"] = self.empty_ms["c++"]
+            if unknown := set(features) - set(table):
+                raise SystemExit(f"{min(unknown)} is none of {', '.join(table)}")
+            for feature, case in table.items():
+                if feature not in unfit and feature in (features or table):
+                    yield {"feature": feature} | about | self.time_case(feature, case, native)
+
+
+def gaps_of(row: Row) -> Iterator[tuple[float, str, str]]:
+    """How many times its bound a figure is, which bound, and the figures."""
+    compute = row["compute_ms"]
+    if peer := row.get("peer_ms"):
+        yield compute / peer, "peer", f"{compute:.3f} ms, {row['peer']} {peer:.3f}"
+    for name in INTERFACES:
+        if took := row.get(f"{name}_ms"):
+            wire = row[f"{name}_wire_ms"]
+            figures = f"{name} {took:.2f} ms, compute {compute:.2f}, wire {wire:.2f}"
+            yield took / (2 * (compute + wire)), "call", figures
+    if growth := row.get("growth"):
+        yield growth / GROWTH, "growth", f"{growth:.1f} times"
+
+
+def print_gaps(rows: list[Row]) -> None:
+    found: dict[tuple[str, str], list[tuple[float, str]]] = {}
+    for row in rows:
+        for factor, bound, figures in gaps_of(row):
+            place = f"{row['input']} {row['nodes']}: {figures}"
+            found.setdefault((row["feature"], bound), []).append((factor, place))
+    print(f"\n{'gap':>7}  {'feature':14}{'bound':9}{'cases':7}the worst")
+    for (feature, bound), all_cases in sorted(found.items(), key=lambda item: -max(item[1])[0]):
+        if over := [case for case in all_cases if case[0] > 1]:
+            factor, place = max(over)
+            print(
+                f"{factor:6.1f}x  {feature:14}{bound:9}{f'{len(over)}/{len(all_cases)}':7}{place}"
+            )
+
+
+def print_row(row: Row) -> None:
+    figures = (f"{row[key]:10.3f}" if key in row else " " * 10 for key in SHOWN)
+    growth = f"{row['growth']:7.1f}" if "growth" in row else ""
+    print(f"{row['feature']:14}{row['input']:10}{row['nodes']:8}", *figures, growth, sep="")
+
+
+def main() -> None:
+    formatter = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=formatter)
+    default_device = "cuda:0" if torch.cuda.is_available() else "cpu"
+    parser.add_argument("--device", type=torch.device, default=default_device)
+    parser.add_argument("--nodes", type=int, default=30_000)
+    parser.add_argument("--inputs", nargs="+", choices=INPUTS, default=INPUTS)
+    parser.add_argument("--features", nargs="+", default=[], help="by default all")
+    parser.add_argument("--csv", type=Path, default="survey.csv")
+    options = parser.parse_args()
+    warnings.filterwarnings("ignore", "Sparse")
+    torch.set_grad_enabled(False)
+    if options.device.type == "cuda":
+        torch.cuda.set_device(options.device)
+
+    rows: list[Row] = []
+    with (
+        running(SERVER, str(options.device)) as server,
+        tempfile.TemporaryDirectory() as folder,
+        options.csv.open("w", newline="", buffering=1) as file,
+    ):
+        survey = Survey(server, options.device, Path(folder))
+        rates = (f"{name} {rate / 1e6:.1f}" for name, rate in survey.rates._asdict().items())
+        print(f"{server.client.status().devices[0].model}; GB/s:", ", ".join(rates))
+        headings = (f"{key.removesuffix('_ms'):>10}" for key in SHOWN)
+        print(f"{'feature':14}{'input':10}{'nodes':>8}", *headings, " growth", sep="")
+        writer = csv.DictWriter(file, COLUMNS)
+        writer.writeheader()
+        for name in options.inputs:
+            smaller: dict[str, float] = {}
+            for nodes in options.nodes, GROWTH * options.nodes:
+                for row in survey.run(name, nodes, options.features):
+                    work = row.pop("work_ms")
+                    if before := smaller.get(row["feature"]):
+                        row["growth"] = work / before
+                    smaller[row["feature"]] = work
+                    print_row(row)
+                    writer.writerow(row)
+                    rows.append(row)
+    print_gaps(rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+tilegraph_program(tilegraph-time-calls tilegraph_client tilegraph_grpc)
