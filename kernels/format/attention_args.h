@@ -6,6 +6,7 @@
 #include "kernels/format/csr.h"
 #include "kernels/format/dtype.h"
 #include "kernels/format/spmm_args.h"
+#include "kernels/format/weight_of.h"
 
 // The functions here are constexpr so that the CPU and the CUDA kernels can both call them.
 namespace tilegraph::kernels {
@@ -74,13 +75,6 @@ struct alignas(8) RunningSoftmax {
 constexpr float FinishAttention(float sum, float total, float bias, Activation activation) {
   const float y = (total == 0 ? 0 : sum / total) + bias;
   return activation == Activation::kRelu && y < 0 ? 0 : y;
-}
-
-constexpr float WeightOf(const CsrView& matrix, int32_t entry) {
-  if (matrix.values == nullptr) return 1;
-  return matrix.value_type == DType::kFloat32
-             ? static_cast<const float*>(matrix.values)[entry]
-             : static_cast<float>(static_cast<const double*>(matrix.values)[entry]);
 }
 
 // Calls `function` with the score as a compile-time constant.

@@ -5,7 +5,9 @@
 
 #include "common/status.h"
 #include "kernels/attention.h"
+#include "kernels/format/arithmetic.h"
 #include "server/backend/graph.h"
+#include "server/backend/operands.h"
 
 namespace tilegraph::backend {
 namespace {
@@ -47,15 +49,13 @@ absl::StatusOr<at::Tensor> Attend(const SparseMatrix& matrix, const RowSegments&
   const bool on_gpu = device.gpu().has_value();
   const at::ScalarType type = on_gpu ? options.query.scalar_type() : at::kFloat;
   const int64_t channels = options.query.size(1) / options.heads;
-  const int32_t padded =
-      (channels + kernels::kPackChannels - 1) / kernels::kPackChannels * kernels::kPackChannels;
+  const int32_t padded = kernels::RoundUp(channels, kernels::kPackChannels);
 
   std::vector<at::Tensor> operands;
   const auto operand = [&](const at::Tensor& tensor, at::ScalarType as) -> const void* {
     if (!tensor.defined()) return nullptr;
-    const at::Tensor dense = WithChannels(tensor.to(as), options.heads, padded).contiguous();
-    const bool aligned = reinterpret_cast<uintptr_t>(dense.const_data_ptr()) % 16 == 0;
-    return operands.emplace_back(aligned ? dense : dense.clone()).const_data_ptr();
+    return DataOf(
+        operands.emplace_back(KernelReady(WithChannels(tensor.to(as), options.heads, padded))));
   };
   const auto vector = [&](const at::Tensor& tensor) {
     return static_cast<const float*>(operand(tensor, at::kFloat));
@@ -80,8 +80,7 @@ absl::StatusOr<at::Tensor> Attend(const SparseMatrix& matrix, const RowSegments&
       .slope = options.slope,
       .scale = options.scale,
       .self_loops = options.self_loops,
-      .loop_weights =
-          options.loop_weights.defined() ? options.loop_weights.const_data_ptr<float>() : nullptr,
+      .loop_weights = DataOf<float>(options.loop_weights),
       .activation = options.activation};
   TG_RETURN_IF_ERROR(
       kernels::Attend(matrix.DeviceCsr(), segments.view(), args, on_gpu, device.context()));

@@ -1,7 +1,6 @@
 #include "server/backend/sparse_matrix.h"
 
 #include <ATen/ops/empty.h>
-#include <ATen/ops/from_blob.h>
 #include <ATen/ops/full.h>
 #include <ATen/ops/stack.h>
 #include <ATen/ops/view_as_complex.h>
@@ -12,6 +11,7 @@
 #include <utility>
 
 #include "common/status.h"
+#include "server/backend/operands.h"
 
 namespace tilegraph::backend {
 namespace {
@@ -46,12 +46,7 @@ absl::StatusOr<at::Tensor> Operand(const char* name, const at::Tensor& tensor,
   if (tensor.sizes() != shape) {
     return Invalid(name, " has shape ", c10::str(tensor.sizes()), ", not ", c10::str(shape));
   }
-  const at::Tensor dense = tensor.to(options).contiguous();
-  return reinterpret_cast<uintptr_t>(dense.const_data_ptr()) % 16 == 0 ? dense : dense.clone();
-}
-
-const void* DataOf(const at::Tensor& tensor) {
-  return tensor.defined() ? tensor.const_data_ptr() : nullptr;
+  return KernelReady(tensor.to(options));
 }
 
 kernels::SpmmArgs ArgsWithoutData(kernels::DType type, int64_t width, const SpmmOptions& options) {
@@ -75,8 +70,11 @@ absl::StatusOr<kernels::DType> KernelType(at::ScalarType type) {
 at::ScalarType TorchType(kernels::DType type) { return kTorchTypes[static_cast<size_t>(type)]; }
 
 SparseMatrix::SparseMatrix(Device& device, std::shared_ptr<const kernels::Csr> host,
-                           std::unique_ptr<kernels::PreparedMatrix> prepared)
-    : device_(device), host_(std::move(host)), prepared_(std::move(prepared)) {}
+                           std::unique_ptr<kernels::PreparedMatrix> prepared, bool one_stream)
+    : device_(device),
+      host_(std::move(host)),
+      prepared_(std::move(prepared)),
+      one_stream_(one_stream) {}
 
 absl::StatusOr<std::shared_ptr<const SparseMatrix>> SparseMatrix::Prepare(
     Device& device, std::shared_ptr<const kernels::Csr> csr,
@@ -91,20 +89,20 @@ absl::StatusOr<std::shared_ptr<const SparseMatrix>> SparseMatrix::Prepare(
   TG_ASSIGN_OR_RETURN(auto prepared,
                       kernels::Prepare(std::move(real), device.gpu(), options, device.context()));
   return std::shared_ptr<const SparseMatrix>(
-      new SparseMatrix(device, std::move(csr), std::move(prepared)));
+      new SparseMatrix(device, std::move(csr), std::move(prepared), options.plain));
 }
 
 kernels::CsrView SparseMatrix::DeviceCsr() const {
   kernels::CsrView view = host_->view();
   if (!device_.gpu()) return view;
   std::call_once(copied_, [&] {
-    // These copies block, so other streams may read them at once.
-    const auto copy = [&](const void* data, int64_t size, at::ScalarType type) {
-      return at::from_blob(const_cast<void*>(data), {size}, type).to(device_.torch_device());
-    };
-    offsets_ = copy(view.offsets, int64_t{view.rows} + 1, at::kInt);
-    columns_ = copy(view.columns, view.entries, at::kInt);
-    if (!host_->binary()) values_ = copy(view.values, view.entries, TorchType(view.value_type));
+    offsets_ = device_.Upload(view.offsets, int64_t{view.rows} + 1, at::kInt);
+    columns_ = device_.Upload(view.columns, view.entries, at::kInt);
+    if (!host_->binary()) {
+      values_ = device_.Upload(view.values, view.entries, TorchType(view.value_type));
+    }
+    // A nested run waits for the copies, so that other streams may read them.
+    if (!one_stream_) device_.Run([] { return absl::OkStatus(); }).IgnoreError();
   });
   view.offsets = offsets_.const_data_ptr<int32_t>();
   view.columns = columns_.const_data_ptr<int32_t>();

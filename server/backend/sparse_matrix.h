@@ -54,7 +54,7 @@ class SparseMatrix {
 
  private:
   SparseMatrix(Device& device, std::shared_ptr<const kernels::Csr> host,
-               std::unique_ptr<kernels::PreparedMatrix> prepared);
+               std::unique_ptr<kernels::PreparedMatrix> prepared, bool one_stream);
 
   absl::StatusOr<at::Tensor> ComplexSpmm(const at::Tensor& x, SpmmOptions options) const;
   absl::StatusOr<at::Tensor> RealSpmm(const at::Tensor& x, const SpmmOptions& options) const;
@@ -62,6 +62,7 @@ class SparseMatrix {
   Device& device_;
   std::shared_ptr<const kernels::Csr> host_;
   std::unique_ptr<kernels::PreparedMatrix> prepared_;
+  const bool one_stream_;
   mutable std::once_flag copied_;
   mutable at::Tensor offsets_, columns_, values_;
 };
