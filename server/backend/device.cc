@@ -18,6 +18,7 @@
 #include "absl/strings/strip.h"
 #include "common/status.h"
 #include "kernels/find_gpus.h"
+#include "server/backend/host_memory.h"
 #include "server/backend/stream.h"
 
 namespace tilegraph::backend {
@@ -100,9 +101,7 @@ thread_local Device::Lease* Device::current_lease_ = nullptr;
 absl::StatusOr<std::vector<std::unique_ptr<Device>>> Device::Open(std::string_view spec,
                                                                   const DeviceOptions& options) {
   TG_ASSIGN_OR_RETURN(const Selection selection, Select(spec));
-  // Has libtorch put large host tensors on huge pages: faulting in small ones takes longer than
-  // filling them. It reads this at its first allocation.
-  setenv("THP_MEM_ALLOC_ENABLE", "1", /*replace=*/0);
+  ReuseHostMemory();
   RequireFullPrecision();
   std::vector<std::unique_ptr<Device>> devices;
   for (const int ordinal : selection.ordinals) {
