@@ -15,25 +15,26 @@ namespace {
 
 class CpuMatrix final : public PreparedMatrix {
  public:
-  CpuMatrix(std::shared_ptr<const Csr> matrix, std::vector<int32_t> row_order)
-      : matrix_(std::move(matrix)), view_(matrix_->view()), row_order_(std::move(row_order)) {
-    if (!row_order_.empty()) view_.rows = static_cast<int32_t>(row_order_.size());
-  }
+  CpuMatrix(std::shared_ptr<const Csr> matrix, std::vector<int32_t> row_order, bool share)
+      : matrix_(std::move(matrix)),
+        row_order_(std::move(row_order)),
+        groups_(cpu::GroupRows(
+            *matrix_, row_order_.empty() ? ExtendOrder({}, matrix_->rows) : row_order_, share)) {}
 
   absl::Status Spmm(const SpmmArgs& args, const Context& /*context*/) const override {
-    cpu::Spmm(view_, row_order_, args);
+    cpu::Spmm(matrix_->view(), groups_, args);
     return absl::OkStatus();
   }
   std::string_view KernelFor(const SpmmArgs& /*args*/) const override { return "cpu"; }
   std::span<const int32_t> row_order() const override { return row_order_; }
   MatrixStats stats() const override {
-    return {.device_bytes = matrix_->bytes(), .reordered = !row_order_.empty()};
+    return {.device_bytes = matrix_->bytes() + groups_.bytes, .reordered = !row_order_.empty()};
   }
 
  private:
   std::shared_ptr<const Csr> matrix_;
-  CsrView view_;  // its `rows` counts those that are visited
   std::vector<int32_t> row_order_;
+  cpu::RowGroups groups_;
 };
 
 absl::StatusOr<std::vector<int32_t>> OrderFor(const Csr& matrix, const PrepareOptions& options) {
@@ -65,7 +66,7 @@ absl::StatusOr<std::unique_ptr<PreparedMatrix>> Prepare(
                                context);
   }
 #endif
-  return std::make_unique<CpuMatrix>(std::move(matrix), std::move(order));
+  return std::make_unique<CpuMatrix>(std::move(matrix), std::move(order), !options.transient);
 }
 
 int64_t PrepareBytes(const Csr& matrix) {

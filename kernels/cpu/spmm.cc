@@ -1,217 +1,213 @@
 #include "kernels/cpu/spmm.h"
 
+#include <omp.h>
+
 #include <algorithm>
-#include <array>
+#include <atomic>
+#include <bit>
+#include <span>
 #include <type_traits>
 #include <vector>
 
-// Highway compiles the rest of this file once per instruction set, and picks one at run time.
-#define HWY_DISABLED_TARGETS \
-  (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_DL | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2 | HWY_ALL_SVE)
+#include "kernels/cpu/instruction_sets.h"
+#include "kernels/format/weight_of.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/spmm.cc"
 #include <hwy/foreach_target.h>
 // foreach_target.h must come first.
-#include <hwy/highway.h>
+#include <hwy/cache_control.h>
+
+#include "kernels/cpu/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilegraph::kernels::cpu::HWY_NAMESPACE {
-namespace hn = hwy::HWY_NAMESPACE;
 
-// Longer rows are summed in segments that are added in double, so that rounding does not grow
-// with the degree.
-constexpr int kSegment = 256;
-constexpr int kPrefetchEntries = 6;
-constexpr int64_t kElementsPerTask = 1 << 17;
+// A larger operand does not stay in the cores' own caches. Such an x has its rows prefetched whole,
+// and such a y is written past the caches.
+constexpr int64_t kCachedBytes = 4 << 20;
 
-// Multiplies rows of the matrix with x, whose elements are T. One thread uses one of these.
-template <typename T>
-class RowMultiplier {
+// Multiplies batches with x, whose elements are T. A minimum is the negated maximum of the negated
+// terms, so kExtreme stands for both.
+template <typename T, bool kExtreme>
+class Multiplier {
   using Sum = std::conditional_t<std::is_same_v<T, double>, double, float>;
   using Tag = hn::ScalableTag<Sum>;
   using Vector = hn::Vec<Tag>;
   static constexpr int kLanes = hn::MaxLanes(Tag());
+  static constexpr int kLineElements = 64 / sizeof(T);
+
+  // The part of the width whose sums are in registers at once.
+  template <int kVectors>
+  struct Slab {
+    int start;
+    int last_lanes;
+
+    int Lanes(int vector) const { return vector == kVectors - 1 ? last_lanes : kLanes; }
+  };
 
  public:
-  RowMultiplier(const CsrView& matrix, const SpmmArgs& args)
-      : matrix_(matrix), args_(args), result_(args.width + kLanes) {
-    factors_.fill(1);
-  }
+  Multiplier(const CsrView& matrix, const SpmmArgs& args)
+      : matrix_(matrix),
+        args_(args),
+        sign_(args.reduce == Reduce::kMin ? -1 : 1),
+        far_(int64_t{matrix.cols} * args.width * sizeof(T) > kCachedBytes),
+        streams_(args.width % kLanes == 0 && hn::IsAligned(Tag(), static_cast<Sum*>(args.y)) &&
+                 int64_t{matrix.rows} * args.width * sizeof(T) > kCachedBytes) {}
 
-  void Multiply(int32_t row) {
-    const int32_t begin = matrix_.offsets[row];
-    const int32_t count = matrix_.offsets[row + 1] - begin;
-    if (args_.reduce == Reduce::kMax || args_.reduce == Reduce::kMin) {
-      ReduceRow<true>(begin, count);
-    } else {
-      ReduceRow<false>(begin, count);
+  void Multiply(const Batch& batch) const {
+    const int32_t* columns = batch.columns.data();
+    std::span<const int32_t> rows = batch.rows;
+    for (int32_t begin = 0; const int32_t end : batch.group_ends) {
+      const Group group{rows.first(std::min<size_t>(rows.size(), kGroupRows)),
+                        std::span(batch.runs).subspan(begin, end - begin), columns};
+      for (int start = 0; start < args_.width;) {
+        const int vectors = hwy::DivCeil(args_.width - start, kLanes);
+        columns = vectors >= 8   ? MultiplySlab<8>(group, start)
+                  : vectors >= 4 ? MultiplySlab<4>(group, start)
+                  : vectors == 3 ? MultiplySlab<3>(group, start)
+                                 : MultiplySlab<1>(group, start);
+      }
+      rows = rows.subspan(group.rows.size());
+      begin = end;
     }
-    Store(row, count);
+    if (streams_) hwy::FlushStream();
   }
 
  private:
-  template <typename From>
-  static HWY_INLINE Vector Load(const From* from, int count) {
-    const hn::Rebind<From, Tag> tag;
-    const auto loaded = count >= kLanes ? hn::LoadU(tag, from) : hn::LoadN(tag, from, count);
-    if constexpr (std::is_same_v<From, Sum>) {
-      return loaded;
-    } else {
-      return hn::PromoteTo(Tag(), loaded);
+  struct Group {
+    std::span<const int32_t> rows;
+    std::span<const Run> runs;
+    const int32_t* columns;
+  };
+
+  static HWY_INLINE Vector Nothing() {
+    return kExtreme ? hn::Neg(hn::Inf(Tag())) : hn::Zero(Tag());
+  }
+  static HWY_INLINE Vector Join(Vector a, Vector b) {
+    return kExtreme ? Largest(a, b) : hn::Add(a, b);
+  }
+
+  // Moves `start` past the slab, and returns the end of the group's columns.
+  template <int kVectors>
+  HWY_NOINLINE const int32_t* MultiplySlab(const Group& group, int& start) const {
+    const Slab<kVectors> slab{start,
+                              std::min(kLanes, args_.width - start - (kVectors - 1) * kLanes)};
+    Vector sums[kGroupRows][kVectors];
+    const int32_t* end = ReduceRuns(group.runs, group.columns, slab, sums);
+    for (size_t i = 0; i < group.rows.size(); ++i) Store(group.rows[i], slab, sums[i]);
+    start += kVectors * kLanes;
+    return end;
+  }
+
+  // Many runs are summed in halves, so that rounding does not grow with their number either.
+  template <int kVectors>
+  const int32_t* ReduceRuns(std::span<const Run> runs, const int32_t* columns, Slab<kVectors> slab,
+                            Vector (&sums)[kGroupRows][kVectors]) const {
+    if (runs.size() > kRunEntries) {
+      Vector later[kGroupRows][kVectors];
+      columns = ReduceRuns(runs.first(runs.size() / 2), columns, slab, sums);
+      columns = ReduceRuns(runs.subspan(runs.size() / 2), columns, slab, later);
+      for (int i = 0; i < kGroupRows; ++i) {
+        for (int v = 0; v < kVectors; ++v) sums[i][v] = Join(sums[i][v], later[i][v]);
+      }
+      return columns;
     }
-  }
-
-  // As in PyTorch, a NaN wins.
-  template <typename V>
-  static HWY_INLINE V Largest(V a, V b) {
-    return hn::IfThenElse(hn::Or(hn::Gt(b, a), hn::IsNaN(b)), b, a);
-  }
-
-  template <bool kExtreme>
-  HWY_INLINE void ReduceRow(int32_t begin, int32_t count) {
-    if (count == 0) return std::fill(result_.begin(), result_.end(), 0);
-    ReduceSegment<kExtreme>(begin, std::min(count, kSegment));
-    if (count <= kSegment) return;
-    total_.assign(result_.begin(), result_.end());
-    for (int32_t done = kSegment; done < count; done += kSegment) {
-      ReduceSegment<kExtreme>(begin + done, std::min(count - done, kSegment));
-#pragma omp simd
-      for (int k = 0; k < args_.width; ++k) {
-        const double a = total_[k], b = result_[k];
-        total_[k] = kExtreme ? (b > a || b != b ? b : a) : a + b;
+    for (auto& row : sums) {
+#pragma GCC unroll 8
+      for (Vector& sum : row) sum = Nothing();
+    }
+    for (const Run run : runs) {
+      Vector shared[kVectors];
+      ReduceRun(run, columns, slab, shared);
+      columns += run.entries;
+      for (unsigned rows = run.rows; rows != 0; rows &= rows - 1) {
+        Vector* row = sums[std::countr_zero(rows)];
+#pragma GCC unroll 8
+        for (int v = 0; v < kVectors; ++v) row[v] = Join(row[v], shared[v]);
       }
     }
-    std::ranges::copy(total_, result_.begin());
+    return columns;
   }
 
-  template <bool kExtreme>
-  void ReduceSegment(int32_t begin, int count) {
-    SetFactors(begin, count);
-    int k = 0;
-    for (; k + 8 * kLanes <= args_.width; k += 8 * kLanes) ReduceSlab<kExtreme, 8>(begin, count, k);
-    if (k + 4 * kLanes <= args_.width) k += ReduceSlab<kExtreme, 4>(begin, count, k);
-    if (k + 2 * kLanes <= args_.width) k += ReduceSlab<kExtreme, 2>(begin, count, k);
-    if (k + kLanes <= args_.width) k += ReduceSlab<kExtreme, 1>(begin, count, k);
-    if (k < args_.width) ReduceSlab<kExtreme, 1>(begin, count, k, args_.width - k);
-  }
-
-  // A minimum is the negated maximum of the negated terms.
-  Sum Sign() const { return args_.reduce == Reduce::kMin ? -1 : 1; }
-
-  HWY_INLINE void SetFactors(int32_t begin, int count) {
-    const void* weights = args_.weighted ? matrix_.values : nullptr;
-    const auto* scales = static_cast<const Sum*>(args_.column_scale);
-    if (weights == nullptr && scales == nullptr && Sign() == 1) return;
-    for (int i = 0; i < count; ++i) {
-      Sum factor = Sign();
-      if (scales != nullptr) factor *= scales[matrix_.columns[begin + i]];
-      if (weights != nullptr) {
-        factor *= matrix_.value_type == DType::kFloat32
-                      ? static_cast<const float*>(weights)[begin + i]
-                      : static_cast<Sum>(static_cast<const double*>(weights)[begin + i]);
-      }
-      factors_[i] = factor;
-    }
-  }
-
-  // Reduces kVectors vectors of each row of x, from element `k` on, in registers.
-  template <bool kExtreme, int kVectors>
-  HWY_INLINE int ReduceSlab(int32_t begin, int count, int k, int lanes = kLanes) {
-    const T* x = static_cast<const T*>(args_.x) + k;
+  template <int kVectors>
+  HWY_INLINE void ReduceRun(Run run, const int32_t* columns, Slab<kVectors> slab,
+                            Vector (&sums)[kVectors]) const {
+    const T* x = static_cast<const T*>(args_.x) + slab.start;
     const int64_t width = args_.width;
-    const int32_t* columns = matrix_.columns + begin;
-    const int last = matrix_.entries - 1 - begin;
-    Vector sums[kVectors];
+    const auto* scales = static_cast<const Sum*>(args_.column_scale);
+    const bool weighted = args_.weighted && matrix_.values != nullptr;
 #pragma GCC unroll 8
-    for (Vector& sum : sums) sum = kExtreme ? hn::Neg(hn::Inf(Tag())) : hn::Zero(Tag());
-    for (int i = 0; i < count; ++i) {
-      const T* ahead = x + columns[std::min(i + kPrefetchEntries, last)] * width;
+    for (Vector& sum : sums) sum = Nothing();
+    for (int i = 0; i < run.entries; ++i) {
+      const int32_t later = columns[i + kLookahead];
+      __builtin_prefetch(x + later * width);
+      if (far_) {
 #pragma GCC unroll 8
-      for (int at = 0; at < kVectors * kLanes; at += 64 / sizeof(T)) __builtin_prefetch(ahead + at);
+        for (int at = kLineElements; at < kVectors * kLanes; at += kLineElements) {
+          __builtin_prefetch(x + later * width + at);
+        }
+      }
+      if (scales != nullptr) __builtin_prefetch(scales + later);
       const T* source = x + columns[i] * width;
-      const Vector factor = hn::Set(Tag(), factors_[i]);
+      Sum scale = kExtreme ? sign_ : 1;
+      if (scales != nullptr) scale *= scales[columns[i]];
+      if (weighted) scale *= WeightOf<Sum>(matrix_, run.first_value + i);
+      const Vector factor = hn::Set(Tag(), scale);
 #pragma GCC unroll 8
       for (int v = 0; v < kVectors; ++v) {
-        const Vector term = Load(source + v * kLanes, lanes);
+        const Vector term = LoadWidened(Tag(), source + v * kLanes, slab.Lanes(v));
         sums[v] =
             kExtreme ? Largest(sums[v], hn::Mul(factor, term)) : hn::MulAdd(factor, term, sums[v]);
       }
     }
-#pragma GCC unroll 8
-    for (int v = 0; v < kVectors; ++v) hn::StoreU(sums[v], Tag(), &result_[k + v * kLanes]);
-    return kVectors * kLanes;
   }
 
-  HWY_INLINE void Store(int32_t row, int32_t count) {
-    const auto scale_of = [&](const void* scales) {
-      return scales == nullptr ? Sum{1} : static_cast<const Sum*>(scales)[row];
-    };
-    Sum scale = scale_of(args_.row_scale);
-    if (count > 0) scale *= args_.reduce == Reduce::kMean ? Sum{1} / count : Sign();
-    const Vector self_scale = hn::Set(Tag(), scale_of(args_.self_scale));
+  static HWY_INLINE Sum ScaleAt(const void* scales, int32_t index) {
+    return scales == nullptr ? 1 : static_cast<const Sum*>(scales)[index];
+  }
+
+  template <int kVectors>
+  HWY_INLINE void Store(int32_t row, Slab<kVectors> slab, const Vector (&sums)[kVectors]) const {
+    const int32_t count =
+        args_.reduce == Reduce::kSum ? 1 : matrix_.offsets[row + 1] - matrix_.offsets[row];
+    const Sum share = kExtreme || count <= 1 ? sign_ : Sum{1} / count;
+    const Vector scale = hn::Set(Tag(), share * ScaleAt(args_.row_scale, row));
+    const Vector self_scale = hn::Set(Tag(), ScaleAt(args_.self_scale, row));
     const auto* self = static_cast<const T*>(args_.self);
     const auto* bias = static_cast<const Sum*>(args_.bias);
-    const int64_t start = int64_t{row} * args_.width;
-    T* y = static_cast<T*>(args_.y) + start;
-    for (int k = 0; k < args_.width; k += kLanes) {
-      const int lanes = args_.width - k;
-      Vector value = hn::Mul(hn::Set(Tag(), scale), hn::LoadU(Tag(), &result_[k]));
-      if (self != nullptr) value = hn::MulAdd(self_scale, Load(self + start + k, lanes), value);
-      if (bias != nullptr) value = hn::Add(value, Load(bias + k, lanes));
-      if (args_.activation == Activation::kRelu) value = Largest(hn::Zero(Tag()), value);
-      Narrow(value, y + k, lanes);
-    }
-  }
-
-  static HWY_INLINE void Narrow(Vector value, T* to, int count) {
-    const hn::Rebind<T, Tag> tag;
-    if constexpr (std::is_same_v<T, Sum>) {
-      count >= kLanes ? hn::StoreU(value, tag, to) : hn::StoreN(value, tag, to, count);
-    } else if constexpr (std::is_same_v<T, hwy::float16_t> && HWY_TARGET > HWY_AVX2 &&
-                         HWY_ARCH_X86) {
-      // Without F16C, Highway's vector conversion truncates, and loses infinities.
-      for (int i = 0; i < std::min(count, kLanes); ++i) {
-        to[i] = hwy::F16FromF32(hn::ExtractLane(value, i));
+    const bool relu = args_.activation == Activation::kRelu;
+    T* y = static_cast<T*>(args_.y);
+    for (int v = 0; v < kVectors; ++v) {
+      const int feature = slab.start + v * kLanes, lanes = slab.Lanes(v);
+      const int64_t at = int64_t{row} * args_.width + feature;
+      Vector value = count == 0 ? hn::Zero(Tag()) : hn::Mul(scale, sums[v]);
+      if (self != nullptr)
+        value = hn::MulAdd(self_scale, LoadWidened(Tag(), self + at, lanes), value);
+      if (bias != nullptr) value = hn::Add(value, LoadWidened(Tag(), bias + feature, lanes));
+      if (relu) value = Largest(hn::Zero(Tag()), value);
+      if constexpr (std::is_same_v<T, Sum>) {
+        if (streams_) {
+          hn::Stream(value, Tag(), y + at);
+          continue;
+        }
       }
-    } else {
-      hn::StoreN(hn::DemoteTo(tag, value), tag, to, count);
+      StoreNarrowed(value, y + at, lanes);
     }
   }
 
   const CsrView matrix_;
   const SpmmArgs args_;
-  std::array<Sum, kSegment> factors_;
-  std::vector<Sum> result_;
-  std::vector<double> total_;
+  const Sum sign_;
+  const bool far_, streams_;
 };
 
-template <typename T>
-void MultiplyRows(const CsrView& matrix, std::span<const int32_t> row_order, const SpmmArgs& args) {
-  const int64_t elements = (int64_t{matrix.entries} + matrix.rows) * std::max(args.width, 16);
-  const int rows_per_task =
-      std::clamp<int64_t>(matrix.rows / (1 + elements / kElementsPerTask), 1, matrix.rows);
-#pragma omp parallel if (elements > 2 * kElementsPerTask)
-  {
-    RowMultiplier<T> multiplier(matrix, args);
-#pragma omp for schedule(dynamic, rows_per_task) nowait
-    for (int32_t i = 0; i < matrix.rows; ++i) {
-      multiplier.Multiply(row_order.empty() ? i : row_order[i]);
-    }
-  }
-}
-
-void MultiplyAnyType(const CsrView& matrix, std::span<const int32_t> row_order,
-                     const SpmmArgs& args) {
-  switch (args.type) {
-    case DType::kFloat16:
-      return MultiplyRows<hwy::float16_t>(matrix, row_order, args);
-    case DType::kBFloat16:
-      return MultiplyRows<hwy::bfloat16_t>(matrix, row_order, args);
-    case DType::kFloat32:
-      return MultiplyRows<float>(matrix, row_order, args);
-    default:
-      return MultiplyRows<double>(matrix, row_order, args);
-  }
+void MultiplyBatch(const CsrView& matrix, const Batch& batch, const SpmmArgs& args) {
+  WithElementType(args.type, [&]<typename T>(std::type_identity<T>) {
+    const bool extreme = args.reduce == Reduce::kMax || args.reduce == Reduce::kMin;
+    extreme ? Multiplier<T, true>(matrix, args).Multiply(batch)
+            : Multiplier<T, false>(matrix, args).Multiply(batch);
+  });
 }
 
 }  // namespace tilegraph::kernels::cpu::HWY_NAMESPACE
@@ -219,12 +215,37 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace tilegraph::kernels::cpu {
+namespace {
 
-HWY_EXPORT(MultiplyAnyType);
+constexpr int64_t kParallelElements = 1 << 18;
 
-void Spmm(const CsrView& matrix, std::span<const int32_t> row_order, const SpmmArgs& args) {
-  if (matrix.rows == 0 || args.width == 0) return;
-  HWY_DYNAMIC_DISPATCH(MultiplyAnyType)(matrix, row_order, args);
+// Batches that follow each other share rows of X, so a thread's cache serves it best on one long
+// stretch of them. Having finished its own, it helps with the others'.
+struct alignas(128) Stretch {
+  std::atomic<int64_t> next;
+  int64_t end;
+};
+
+}  // namespace
+
+HWY_EXPORT(MultiplyBatch);
+
+void Spmm(const CsrView& matrix, const RowGroups& groups, const SpmmArgs& args) {
+  const int64_t batches = std::ssize(groups.batches);
+  const int64_t elements = (int64_t{matrix.entries} + matrix.rows) * std::max(args.width, 16);
+  const int threads = elements > kParallelElements && batches > 1 ? omp_get_max_threads() : 1;
+  std::vector<Stretch> stretches(threads);
+  for (int i = 0; i < threads; ++i) {
+    stretches[i].next = batches * i / threads;
+    stretches[i].end = batches * (i + 1) / threads;
+  }
+#pragma omp parallel if (threads > 1)
+  for (int i = 0; i < threads; ++i) {
+    Stretch& stretch = stretches[(omp_get_thread_num() + i) % threads];
+    for (int64_t at = 0; stretch.next < stretch.end && (at = stretch.next++) < stretch.end;) {
+      HWY_DYNAMIC_DISPATCH(MultiplyBatch)(matrix, groups.batches[at], args);
+    }
+  }
 }
 
 }  // namespace tilegraph::kernels::cpu

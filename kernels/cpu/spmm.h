@@ -1,15 +1,13 @@
 #pragma once
 
-#include <cstdint>
-#include <span>
-
+#include "kernels/cpu/row_groups.h"
 #include "kernels/format/csr.h"
 #include "kernels/format/spmm_args.h"
 
 namespace tilegraph::kernels::cpu {
 
-// Runs on OpenMP's threads, with the widest vectors that the processor has. Rows are visited in
-// `row_order`, or in their own if it is empty; the result does not depend on it.
-void Spmm(const CsrView& matrix, std::span<const int32_t> row_order, const SpmmArgs& args);
+// Writes the rows of y that are in `groups`. Runs on OpenMP's threads, with the widest vectors that
+// the processor has; the result does not depend on the number of threads.
+void Spmm(const CsrView& matrix, const RowGroups& groups, const SpmmArgs& args);
 
 }  // namespace tilegraph::kernels::cpu

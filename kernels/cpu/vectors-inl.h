@@ -1,0 +1,67 @@
+// Moves rows of any float type to and from vectors. Highway includes this once per instruction set.
+#if defined(TILEGRAPH_KERNELS_CPU_VECTORS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef TILEGRAPH_KERNELS_CPU_VECTORS_INL_H_
+#undef TILEGRAPH_KERNELS_CPU_VECTORS_INL_H_
+#else
+#define TILEGRAPH_KERNELS_CPU_VECTORS_INL_H_
+#endif
+
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <type_traits>
+
+#include "kernels/format/dtype.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tilegraph::kernels::cpu::HWY_NAMESPACE {
+namespace hn = hwy::HWY_NAMESPACE;
+
+// Calls function(std::type_identity<T>()) with the element type T that a real `type` names.
+template <typename Function>
+void WithElementType(DType type, Function function) {
+  if (type == DType::kFloat16) return function(std::type_identity<hwy::float16_t>());
+  if (type == DType::kBFloat16) return function(std::type_identity<hwy::bfloat16_t>());
+  if (type == DType::kFloat32) return function(std::type_identity<float>());
+  function(std::type_identity<double>());
+}
+
+// The first `count` elements at `from`, or as many as a vector holds.
+template <typename Tag, typename T>
+HWY_INLINE hn::Vec<Tag> LoadWidened(Tag tag, const T* from, int count) {
+  const hn::Rebind<T, Tag> narrow;
+  const auto loaded =
+      count >= int{hn::MaxLanes(tag)} ? hn::LoadU(narrow, from) : hn::LoadN(narrow, from, count);
+  if constexpr (std::is_same_v<T, hn::TFromD<Tag>>) {
+    return loaded;
+  } else {
+    return hn::PromoteTo(tag, loaded);
+  }
+}
+
+template <typename Vector, typename T>
+HWY_INLINE void StoreNarrowed(Vector value, T* to, int count) {
+  constexpr int kLanes = hn::MaxLanes(hn::DFromV<Vector>());
+  const hn::Rebind<T, hn::DFromV<Vector>> narrow;
+  if constexpr (std::is_same_v<T, hn::TFromV<Vector>>) {
+    count >= kLanes ? hn::StoreU(value, narrow, to) : hn::StoreN(value, narrow, to, count);
+  } else if constexpr (std::is_same_v<T, hwy::float16_t> && HWY_TARGET > HWY_AVX2 && HWY_ARCH_X86) {
+    // Without F16C, Highway's vector conversion truncates, and loses infinities.
+    for (int i = 0; i < std::min(count, kLanes); ++i) {
+      to[i] = hwy::F16FromF32(hn::ExtractLane(value, i));
+    }
+  } else {
+    hn::StoreN(hn::DemoteTo(narrow, value), narrow, to, count);
+  }
+}
+
+// As in PyTorch, a NaN wins.
+template <typename Vector>
+HWY_INLINE Vector Largest(Vector a, Vector b) {
+  return hn::IfThenElse(hn::Or(hn::Gt(b, a), hn::IsNaN(b)), b, a);
+}
+
+}  // namespace tilegraph::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
