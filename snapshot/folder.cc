@@ -14,6 +14,7 @@
 #include "absl/random/random.h"
 #include "common/status.h"
 #include "formats/arrays/file.h"
+#include "formats/arrays/parallel.h"
 
 namespace tilegraph::snapshot {
 namespace {
@@ -45,11 +46,17 @@ absl::Status Damaged(const fs::path& path, std::string_view how) {
 }
 
 Listed Measure(std::span<const Bytes> pieces) {
+  constexpr size_t kBlock = 8 << 20;
   uint64_t bytes = 0;
   absl::crc32c_t crc{0};
   for (const Bytes& piece : pieces) {
+    const auto block = [&](size_t i) { return piece.view().substr(i * kBlock, kBlock); };
+    std::vector<absl::crc32c_t> crcs((piece.size() + kBlock - 1) / kBlock);
+    formats::ParallelFor(std::ssize(crcs),
+                         [&](int64_t i) { crcs[i] = absl::ComputeCrc32c(block(i)); });
+    for (size_t i = 0; i < crcs.size(); ++i)
+      crc = absl::ConcatCrc32c(crc, crcs[i], block(i).size());
     bytes += piece.size();
-    crc = absl::ExtendCrc32c(crc, piece.view());
   }
   return {bytes, static_cast<uint32_t>(crc)};
 }

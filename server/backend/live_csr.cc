@@ -1,6 +1,7 @@
 #include "server/backend/live_csr.h"
 
 #include <cmath>
+#include <functional>
 #include <future>
 #include <numeric>
 #include <type_traits>
@@ -58,6 +59,26 @@ bool IsSafeToSubtract(double weight, double left) {
   return std::isfinite(weight) && !(std::abs(weight) > 1e8 * std::max(std::abs(left), 1.0));
 }
 
+// The sum of term(entry) in each column. Every part of the entries has sums of its own, which is
+// faster than atomics; the parts depend on the matrix alone, so the rounding does too.
+template <typename Sum, typename Term>
+std::vector<Sum> SumColumns(const Csr& matrix, const Term& term) {
+  const int64_t entries = matrix.entries();
+  const int64_t least_part = kParallelEntries + int64_t{sizeof(Sum)} / 4 * matrix.cols;
+  const int64_t parts = std::clamp<int64_t>(entries / least_part, 1, 16);
+  std::vector<std::vector<Sum>> sums(parts, std::vector<Sum>(matrix.cols));
+#pragma omp parallel for if (parts > 1)
+  for (int64_t part = 0; part < parts; ++part) {
+    for (int64_t i = entries * part / parts; i < entries * (part + 1) / parts; ++i) {
+      sums[part][matrix.columns[i]] += term(i);
+    }
+  }
+  for (const std::vector<Sum>& more : std::span(sums).subspan(1)) {
+    std::ranges::transform(sums[0], more, sums[0].begin(), std::plus());
+  }
+  return std::move(sums[0]);
+}
+
 // Calls `function` with each run of equal rows.
 template <typename Function>
 void ForEachRun(std::span<const Entry> sorted, const Function& function) {
@@ -82,24 +103,22 @@ LiveCsr::Base LiveCsr::Summarize(std::shared_ptr<const Csr> csr, EdgeOrder edge_
   const Csr& matrix = *csr;
   Base base{.csr = std::move(csr), .edge_order = std::move(edge_order)};
   if (matrix.rows != matrix.cols) return base;
-  base.column_counts.resize(matrix.cols);
-  base.loop_counts.resize(matrix.rows);
+  const auto weight = [&](int64_t i) { return WeightAt(matrix.values, i).real(); };
+  base.column_counts = SumColumns<int32_t>(matrix, [](int64_t) { return 1; });
+  if (matrix.binary()) {
+    base.loop_counts.resize(matrix.rows);
+  } else {
+    base.column_weights = SumColumns<double>(matrix, weight);
+    base.row_sums.resize(matrix.rows);
+  }
 #pragma omp parallel for if (matrix.entries() > kParallelEntries) schedule(dynamic, 1024)
   for (int32_t row = 0; row < matrix.rows; ++row) {
-    for (const int32_t col : matrix.Row(row)) {
-#pragma omp atomic
-      ++base.column_counts[col];
-      if (col == row) ++base.loop_counts[row];
+    if (matrix.binary()) {
+      base.loop_counts[row] = std::ranges::count(matrix.Row(row), row);
+      continue;
     }
-  }
-  if (matrix.binary()) return base;
-  base.column_weights.resize(matrix.cols);
-  base.row_sums.resize(matrix.rows);
-  for (int32_t row = 0; row < matrix.rows; ++row) {
     for (int32_t i = matrix.offsets[row]; i < matrix.offsets[row + 1]; ++i) {
-      const double weight = WeightAt(matrix.values, i).real();
-      base.row_sums[row].Add(matrix.columns[i] == row, weight);
-      base.column_weights[matrix.columns[i]] += weight;
+      base.row_sums[row].Add(matrix.columns[i] == row, weight(i));
     }
   }
   return base;

@@ -86,7 +86,7 @@ class LiveCsr {
   struct Base {
     std::shared_ptr<const kernels::Csr> csr;
     EdgeOrder edge_order;
-    // By node; the last two only if the matrix has values. Empty unless it is square.
+    // By node, if the matrix is square: the second if it is binary, the last two if it is not.
     std::vector<int32_t> column_counts, loop_counts;
     std::vector<double> column_weights;
     std::vector<RowSums> row_sums;

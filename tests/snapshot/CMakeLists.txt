@@ -1,1 +1,1 @@
-tilegraph_test(snapshot_test snapshot)
+tilegraph_test(snapshot_test snapshot absl::crc32c)

@@ -3,6 +3,8 @@
 #include <fstream>
 #include <thread>
 
+#include "absl/crc/crc32c.h"
+#include "formats/arrays/file.h"
 #include "tests/support/status.h"
 #include "tests/support/temporary_folder.h"
 
@@ -34,6 +36,16 @@ TEST(RepositoryTest, PublishersAtTheSameTimeEachGetAVersionOfTheirOwn) {
   publishers.clear();
   EXPECT_THAT(List(repository, Kind::kModel).value(),
               ElementsAre(Pair("m", ElementsAre(8, 7, 6, 5, 4, 3, 2, 1))));
+}
+
+TEST(RepositoryTest, TheManifestHasThePlainChecksumOfALargeFile) {
+  const TemporaryFolder folder;
+  std::string weights;
+  for (int i = 0; weights.size() < 20'000'000; ++i) absl::StrAppend(&weights, i);
+  ASSERT_OK(Publish(folder.path(), "m", ModelOf(weights)).status());
+  const fs::path manifest = FolderOf(folder.path(), Kind::kModel, "m", 1) / "manifest.json";
+  EXPECT_THAT(formats::ReadFile(manifest)->view(),
+              testing::HasSubstr(absl::StrCat(uint32_t{absl::ComputeCrc32c(weights)})));
 }
 
 TEST(RepositoryTest, PruningKeepsTheHighestVersionsAndWhatIsNotItsOwn) {

@@ -289,6 +289,23 @@ TEST_P(GraphTest, DegreesForgetAHugeOrBrokenWeight) {
     });
 }
 
+TEST_P(GraphTest, DegreesCountEveryEntryOfALargeGraph) {
+  OnDevice([&] {
+    constexpr int kNodes = 1000;
+    EdgeList edges;
+    Dense counts(kNodes), sums(kNodes);
+    for (int i = 0; i < 800'003; ++i) {
+      const Edge edge = edges.emplace_back(Edge{i / 801, i % kNodes, 0.5f * float(i % 7)});
+      ++counts[edge.col], sums[edge.col] += edge.weight;
+    }
+    const auto graph = Make(edges, kNodes);
+    for (int node = 0; node < kNodes; ++node) {
+      ASSERT_EQ(graph->DegreeOf(node, false).out, counts[node]);
+      ASSERT_EQ(graph->DegreeOf(node, true).out, sums[node]);
+    }
+  });
+}
+
 TEST_P(GraphTest, AddsToAHubAndToComplexResults) {
   OnDevice([&] {
     Changes changes{.added = std::vector<Entry>(20'000, {1, 2})};
