@@ -7,10 +7,10 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/hash/hash.h"
-#include "absl/strings/numbers.h"
 #include "common/names.h"
 #include "common/status.h"
 #include "formats/arrays/file.h"
+#include "formats/tables/text.h"
 #include "snapshot/folder.h"
 
 namespace tilegraph::snapshot {
@@ -33,12 +33,9 @@ bool IsHidden(const std::string& name) { return name.starts_with('.'); }
 std::vector<int64_t> VersionsAmong(const std::set<std::string>& names) {
   std::vector<int64_t> versions;
   for (const std::string& name : names) {
-    int64_t version = 0;
+    const std::optional<int64_t> version = formats::ParseInteger(name);
     // Eighteen digits leave room to count on.
-    if (name.size() <= 18 && absl::SimpleAtoi(name, &version) && version > 0 &&
-        absl::StrCat(version) == name) {
-      versions.push_back(version);
-    }
+    if (version && *version > 0 && name.size() <= 18) versions.push_back(*version);
   }
   std::ranges::sort(versions, std::greater());
   return versions;

@@ -7,7 +7,6 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "client/cli/messages.h"
@@ -16,6 +15,7 @@
 #include "formats/arrays/npy.h"
 #include "formats/arrays/within.h"
 #include "formats/node_table.h"
+#include "formats/tables/text.h"
 
 namespace tilegraph::cli {
 namespace {
@@ -31,9 +31,7 @@ NodeIds SplitIds(std::string_view list, char separator) {
   std::vector<int64_t> integers;
   for (const std::string_view piece : absl::StrSplit(list, separator, absl::SkipWhitespace())) {
     const std::string& text = texts.emplace_back(absl::StripAsciiWhitespace(piece));
-    if (int64_t id = 0; absl::SimpleAtoi(text, &id) && absl::StrCat(id) == text) {
-      integers.push_back(id);
-    }
+    if (const std::optional<int64_t> id = formats::ParseInteger(text)) integers.push_back(*id);
   }
   if (integers.size() == texts.size()) return integers;
   return texts;
@@ -44,8 +42,8 @@ using Selection = std::variant<NodeIds, Array>;
 
 absl::StatusOr<Selection> ParseSelection(const formats::Bytes& file) {
   if (!formats::IsNpy(file.view())) {
-    constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-    return SplitIds(absl::StripPrefix(file.view(), kByteOrderMark), '\n');
+    TG_ASSIGN_OR_RETURN(const formats::Bytes text, formats::DecodeText(file));
+    return SplitIds(text.view(), '\n');
   }
   TG_ASSIGN_OR_RETURN(Array array, formats::ParseNpy(file));
   if (array.shape.size() != 1) {

@@ -5,8 +5,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/hash/hash.h"
-#include "absl/strings/numbers.h"
 #include "common/status.h"
+#include "formats/tables/text.h"
 #include "server/base/limits.h"
 
 namespace tilegraph::store {
@@ -78,9 +78,7 @@ std::optional<IdTable::Id> IdTable::OwnForm(const Ids& ids, int64_t position) co
   }
   const std::string& given = std::get<1>(ids)[position];
   if (text) return given;
-  int64_t integer = 0;
-  if (absl::SimpleAtoi(given, &integer) && absl::StrCat(integer) == given) return integer;
-  return std::nullopt;
+  return formats::ParseInteger(given);
 }
 
 std::optional<int32_t> IdTable::Find(const Id& id) const {

@@ -147,7 +147,9 @@ def test_infer_in_every_output_form(served, write):
     assert len(served.run("infer", "model", "graph").stdout.splitlines()) < 15
 
     mask = np.isin(np.arange(example().nodes), nodes)
-    for file in (write("ids.txt", "\ufeff3\r\n17\r\n\r\n"), write("mask.npy", mask)):
+    text, from_powershell = write("ids.txt", "\ufeff3\r\n17\r\n\r\n"), write("wide.txt", "")
+    from_powershell.write_text("3\r\n17\r\n", "utf-16")
+    for file in (text, from_powershell, write("mask.npy", mask)):
         assert served.json("infer", "model", "graph", "--nodes-file", file)["nodes"] == [3, 17]
 
 
