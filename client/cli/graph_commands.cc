@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "absl/container/btree_map.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "client/cli/commands.h"
@@ -171,7 +172,10 @@ absl::Status GraphDrop(const Client& client, const Arguments& arguments) {
 }
 
 absl::Status GraphSave(const Client& client, const Arguments& arguments) {
-  TG_ASSIGN_OR_RETURN(const client::ExportedGraph exported, client.ExportGraph(arguments.graph));
+  const client::GraphParts parts = {
+      .matrix = true, .nodes = true, .features = absl::EndsWithIgnoreCase(arguments.file, ".npz")};
+  TG_ASSIGN_OR_RETURN(const client::ExportedGraph exported,
+                      client.ExportGraph(arguments.graph, parts));
   ShowActivity("writing " + arguments.file);
   TG_RETURN_IF_ERROR(formats::WriteGraph(arguments.file, exported.graph));
   PrintChange(arguments, exported.info, {"saved to " + arguments.file});
