@@ -116,6 +116,26 @@ def test_large_and_held_tensors(client):
         client.download(held)
 
 
+@pytest.mark.parametrize("spell", [lambda row: f"n{9 - row}", lambda row: 900 - 100 * row])
+def test_features_are_matched_by_id_and_never_by_position(client, gcn, spell):
+    ids, x = [spell(row) for row in range(4)], DATA.x[:4]
+    client.load_graph("py", [(ids[source], ids[target]) for source, target in EDGE_INDEX.T])
+    expected = gcn(x, EDGE_INDEX)
+    by_id = dict(zip(ids, x.numpy(), strict=True))
+    assert_close(client.infer("py-gcn", "py", ids, features=by_id), expected)
+    torch.testing.assert_close(client.infer("py-gcn", "py", ids, features=Nodes(ids, x)), expected)
+    for features, complaint in [
+        (x, "not row numbers"),
+        (Nodes(ids[1:], x[1:]), f"no row for the node '{ids[0]}'"),
+        (Nodes(ids + ids[:1], x), "features list"),
+        (Nodes(ids, x[1:]), "shape"),
+    ]:
+        with pytest.raises(ValueError, match=complaint):
+            client.infer("py-gcn", "py", features=features)
+    with pytest.raises(ValueError, match="pass `nodes`"):
+        client.evaluate("py-gcn", "py", expected.argmax(1), metric="accuracy", features=by_id)
+
+
 def test_infer(client, gcn):
     expected = gcn(DATA.x, EDGE_INDEX)
     assert_close(client.infer("py-gcn"), expected)
@@ -123,6 +143,7 @@ def test_infer(client, gcn):
     assert tilegraph.last_trace().model_version == client.model_info("py-gcn").version
     assert client.infer("py-gcn", nodes=[]).shape == (0, 4)
     torch.testing.assert_close(client.infer("py-gcn", features=-DATA.x), gcn(-DATA.x, EDGE_INDEX))
+    assert_close(client.infer("py-gcn", features=Nodes([4, 3, 2, 1, 0], DATA.x.flip(0))), expected)
     halved = client.infer("py-gcn", precision="bfloat16")
     assert halved.dtype == np.float32
     np.testing.assert_allclose(halved, expected, atol=0.02)

@@ -137,7 +137,8 @@ def test_a_bipartite_graph_lists_added_users_before_its_items(client, gcn):
     rows = gcn(links, features)
 
     assert_close(client.infer("queries", "shop"), rows)
-    assert_close(client.infer("queries", "shop", features=-features), gcn(links, -features))
+    shuffled = Nodes(users[::-1], -features[[2, 1, 0, 4, 5, 3]], [20, 30, 10])
+    assert_close(client.infer("queries", "shop", features=shuffled), gcn(links, -features))
     assert_close(client.infer("queries", "shop", ["cy"], items=[20]), rows[[2, 4]])
     scores = client.score_links("queries", "shop", Edges(["cy"], [10]))
     assert_close(scores, rows[[2]] @ rows[3])

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict
 import numpy as np
 
 from tilegraph._api import DATA_TYPE, METRIC, ROUTE, Message, pb
-from tilegraph._exchange import Exchange
+from tilegraph._exchange import Exchange, HeldTensor
+from tilegraph._features import in_graph_order, refuse_unless_ids_are_rows
 from tilegraph._inputs import EdgesLike, NodesLike, edges_of_data, send_edges, send_ids, send_nodes
 from tilegraph._steps import Blocking, Plan
 from tilegraph._tensors import encode_features, encode_ids, is_torch
-from tilegraph._values import Evaluation, ModelInfo, Recommendations, Tensor, from_message
+from tilegraph._values import Evaluation, ModelInfo, Nodes, Recommendations, Tensor, from_message
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -25,7 +26,7 @@ _FILES = {"description": "model.json", "weights": "weights.safetensors"}
 class ForwardOptions(TypedDict, total=False):
     """What every call that runs a model takes."""
 
-    features: Tensor  # in place of the graph's own
+    features: Tensor | NodesLike  # in place of the graph's own; with ids, unless those are rows
     precision: Literal["float32", "float16", "bfloat16"]
     extra_nodes: NodesLike  # a what-if query: nodes and edges that this call alone sees
     extra_edges: EdgesLike
@@ -40,20 +41,25 @@ def _forward(
         return pb.Forward(model=model, graph=graph)
     if unknown := options.keys() - ForwardOptions.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    extra_nodes = options.get("extra_nodes")
+    features = yield from in_graph_order(
+        exchange, model, graph, options.get("features"), extra_nodes
+    )
     return pb.Forward(
         model=model,
         graph=graph,
         precision=DATA_TYPE.number("precision", options.get("precision")),
         route=ROUTE.number("route", options.get("route")),
         bypass_cache=options.get("bypass_cache"),
-        features=(yield from exchange.send(options.get("features"), encode_features)),
-        extra_nodes=(yield from send_nodes(exchange, options.get("extra_nodes"))),
+        features=(yield from exchange.send(features, encode_features)),
+        extra_nodes=(yield from send_nodes(exchange, extra_nodes)),
         extra_edges=(yield from send_edges(exchange, options.get("extra_edges"))),
     )
 
 
 def _first_torch(*values: Any) -> Tensor:
-    return next(filter(is_torch, values), None)
+    tensors = (value.features if isinstance(value, Nodes) else value for value in values)
+    return next(filter(is_torch, tensors), None)
 
 
 def load_model(
@@ -220,6 +226,9 @@ def evaluate(
     **options: Unpack[ForwardOptions],
 ) -> Plan[Evaluation]:
     """Compares the model's outputs with `targets`, which has a row for each of the nodes."""
+    if nodes is None and items is None and not isinstance(targets, HeldTensor):
+        advice = "pass `nodes`, the id of each row of the targets"
+        yield from refuse_unless_ids_are_rows(exchange, model, graph, advice)
     request = pb.EvaluateRequest(
         metric=METRIC.number("metric", metric),
         sigma=sigma,
