@@ -1,6 +1,7 @@
 #include "server/engine/lane.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/time/clock.h"
 #include "common/status.h"
@@ -51,7 +52,10 @@ absl::Status Lane::Submit(std::unique_ptr<Job> job) {
   waiting_bytes_ += job->call->message_bytes();
   batch->filled += job->share;
   batch->jobs.push_back({std::move(job), now});
-  if (batch->jobs.size() == 1) queued_.Signal();
+  if (batch->jobs.size() == 1 && !sleepers_.empty()) {
+    sleepers_.back()->Signal();
+    sleepers_.pop_back();
+  }
   return absl::OkStatus();
 }
 
@@ -65,16 +69,18 @@ Lane::Batch* Lane::PlaceFor(const Job& job, absl::Time now, std::vector<Batch>& 
   }
   const int64_t length = std::ssize(queue_) - (options_.workers - busy_workers_);
   if (pressure_ > 0) return length < options_.workers ? &queue_.emplace_back() : nullptr;
-  const bool behind =
-      !queue_.empty() && now - queue_.front().jobs.front().since >= options_.max_wait;
+  const auto is_late = [&](const Batch& batch) {
+    return now - batch.jobs.front().since >= options_.max_wait;
+  };
+  const bool behind = !queue_.empty() && is_late(queue_.front());
   if (length < options_.max_length * (behind ? 1 : kLongestBurst)) return &queue_.emplace_back();
 
   pressure_ = kMostPressure;
-  while (std::ssize(queue_) > options_.workers) {
-    Forget(queue_.front());
-    for (const Batch::Waiting& waiting : queue_.front().jobs) waiting.job->call->Fail(Overloaded());
-    shed.push_back(std::move(queue_.front()));
-    queue_.pop_front();
+  while (std::ssize(queue_) > options_.workers && !is_late(queue_.back())) {
+    Forget(queue_.back());
+    for (const Batch::Waiting& waiting : queue_.back().jobs) waiting.job->call->Fail(Overloaded());
+    shed.push_back(std::move(queue_.back()));
+    queue_.pop_back();
   }
   return nullptr;
 }
@@ -98,7 +104,7 @@ void Lane::Stop() {
     stopped_ = true;
     abandoned.swap(queue_);
     waiting_ = waiting_bytes_ = 0;
-    queued_.SignalAll();
+    for (absl::CondVar* sleeper : std::exchange(sleepers_, {})) sleeper->Signal();
   }
   for (const Batch& batch : abandoned) {
     for (const Batch::Waiting& waiting : batch.jobs) waiting.job->call->Fail(Stopping());
@@ -113,10 +119,13 @@ int64_t Lane::waiting() const {
 }
 
 void Lane::Work() {
+  absl::CondVar woken;
   absl::MutexLock lock(mutex_);
   while (!stopped_) {
     if (queue_.empty()) {
-      queued_.Wait(&mutex_);
+      sleepers_.push_back(&woken);
+      woken.Wait(&mutex_);
+      std::erase(sleepers_, &woken);  // if nobody woke it
       continue;
     }
     Batch batch = std::move(queue_.front());

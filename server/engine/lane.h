@@ -46,7 +46,7 @@ struct LaneOptions {
 //
 // A burst is queued. But a queue that stays full adds delay and no throughput, so a lane that
 // fills up turns away all but one waiting batch per worker, and keeps its queue that short until
-// it accepts more requests than it refuses.
+// it accepts more requests than it refuses. A job that has waited `max_wait` is never turned away.
 class Lane {
  public:
   explicit Lane(LaneOptions options);
@@ -80,7 +80,8 @@ class Lane {
 
   const LaneOptions options_;
   mutable absl::Mutex mutex_;
-  absl::CondVar queued_;
+  // Idle workers. The last to have worked is woken first, since its caches are warm.
+  std::vector<absl::CondVar*> sleepers_ ABSL_GUARDED_BY(mutex_);
   std::deque<Batch> queue_ ABSL_GUARDED_BY(mutex_);
   int64_t waiting_ ABSL_GUARDED_BY(mutex_) = 0;
   int64_t waiting_bytes_ ABSL_GUARDED_BY(mutex_) = 0;

@@ -142,20 +142,30 @@ TEST_F(LaneTest, ABurstIsQueuedUpToAHardBound) {
 }
 
 TEST_F(LaneTest, OverloadShortensTheQueueUntilItHasPassed) {
-  Open({.name = "numbers", .max_length = 4, .max_wait = absl::ZeroDuration()});
+  Open({.name = "numbers", .max_length = 2, .max_wait = absl::Hours(1)});
   auto hold = HoldWorker();
-  std::vector<Outcome> queued(4);
-  for (int i = 0; i < 4; ++i) queued[i] = Submit(i);
+  std::vector<Outcome> queued(128);
+  for (int i = 0; i < 128; ++i) queued[i] = Submit(i);
   // The worker is held, so these refusals come without its help.
-  EXPECT_THAT(Submit(4).get(), FailsWith(kResourceExhausted, "queue for numbers is full"));
-  for (int i = 0; i < 3; ++i) EXPECT_THAT(queued[i].get(), FailsWith(kResourceExhausted, "full"));
-  EXPECT_THAT(Submit(5).get(), FailsWith(kResourceExhausted, "full"));
+  EXPECT_THAT(Submit(0).get(), FailsWith(kResourceExhausted, "queue for numbers is full"));
+  for (int i = 1; i < 128; ++i) EXPECT_THAT(queued[i].get(), FailsWith(kResourceExhausted, "full"));
+  EXPECT_THAT(Submit(0).get(), FailsWith(kResourceExhausted, "full"));
   hold.reset();
-  EXPECT_OK(queued[3].get());
+  EXPECT_OK(queued[0].get());
 
   for (int i = 0; i < 32; ++i) ASSERT_OK(Submit(i).get());
   hold = HoldWorker();
   for (int i = 0; i < 4; ++i) EXPECT_FALSE(Finished(Submit(i)));
+}
+
+TEST_F(LaneTest, AJobThatHasWaitedLongIsNotRefused) {
+  Open({.max_length = 4, .max_wait = absl::ZeroDuration()});
+  auto hold = HoldWorker();
+  std::vector<Outcome> queued(4);
+  for (int i = 0; i < 4; ++i) queued[i] = Submit(i);
+  EXPECT_THAT(Submit(4).get(), FailsWith(kResourceExhausted, "full"));
+  hold.reset();
+  for (Outcome& outcome : queued) EXPECT_OK(outcome.get());
 }
 
 TEST_F(LaneTest, AnIdleSpellEndsAnOverload) {
