@@ -11,7 +11,8 @@ add_subdirectory(engine)
 add_subdirectory(rpc)
 
 find_package(CLI11 REQUIRED)
-tilegraph_program(tilegraph-server server_rpc CLI11::CLI11 absl::log absl::log_initialize)
+tilegraph_program(tilegraph-server server_rpc network CLI11::CLI11 absl::log
+  absl::log_initialize)
 set_source_files_properties(flags.cc PROPERTIES
   COMPILE_DEFINITIONS TILEGRAPH_VERSION="${PROJECT_VERSION}"
   COMPILE_OPTIONS -O0) # CLI11 is slow to optimise, and runs once

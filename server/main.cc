@@ -6,6 +6,7 @@
 #include "absl/log/log.h"
 #include "absl/time/clock.h"
 #include "common/status.h"
+#include "network/event_engine.h"
 #include "server/base/stop_signal.h"
 #include "server/engine/engine.h"
 #include "server/flags.h"
@@ -25,6 +26,7 @@ absl::Status Serve(const Flags& flags) {
   metrics::Metrics metrics;
   TG_ASSIGN_OR_RETURN(const auto engine, engine::Engine::Open(flags.engine, metrics));
 
+  network::InstallEventEngine();
   // The ports open before the restore, which may be long, so that probes find the server alive.
   TG_ASSIGN_OR_RETURN(
       const auto listener,

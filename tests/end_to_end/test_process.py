@@ -4,9 +4,11 @@ import json
 import os
 import queue
 import re
+import resource
 import signal
 import socket
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -63,6 +65,28 @@ def test_every_flag_is_documented(bin_dir):
     flags = set(re.findall(r"--[a-z-]+", text)) - {"--help", "--version"}
     page = (ROOT / "docs" / "operations.md").read_text()
     assert flags == set(re.findall(r"^\| `(--[a-z-]+)", page, re.MULTILINE))
+
+
+def test_running_out_of_descriptors_passes_and_costs_no_cpu(start_server):
+    server = start_server()
+    process = Path(f"/proc/{server.process.pid}")
+
+    def cpu_seconds():
+        fields = (process / "stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    before = len(list((process / "fd").iterdir()))
+    resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, (before + 4, before + 4))
+    host, port = server.address.split(":")
+    crowd = [socket.create_connection((host, int(port))) for _ in range(20)]
+    eventually(lambda: "Cannot accept a connection" in server.log)
+    start = cpu_seconds()
+    time.sleep(1)
+    assert cpu_seconds() - start < 0.1
+    for connection in crowd:
+        connection.close()
+    assert server.json("status")["ready"]
+    eventually(lambda: len(list((process / "fd").iterdir())) <= before, "closed connections")
 
 
 def test_limits_come_from_flags(start_server):

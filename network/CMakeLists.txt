@@ -1,0 +1,2 @@
+tilegraph_library(network PUBLIC gRPC::grpc absl::any_invocable
+  PRIVATE absl::check absl::log)

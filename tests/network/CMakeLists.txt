@@ -1,0 +1,1 @@
+tilegraph_test(network_test network absl::synchronization)
