@@ -1,6 +1,6 @@
 """Times the Python client beside the C++ client, over loopback.
 
-    python bench/python_client.py [--device cpu] [--seconds 5] [--scale 0.1]
+    python bench/python_client.py [--device cpu] [--seconds 2] [--scale 0.1]
 
 The server, the graph and the options are those of serving.py.
 """
@@ -43,5 +43,4 @@ def spmm(bench: serving.Bench) -> None:
 
 
 if __name__ == "__main__":
-    serving.PARTS = {"query": query, "spmm": spmm}
-    sys.exit(serving.main())
+    sys.exit(serving.main(__doc__, {"query": query, "spmm": spmm}))

@@ -1,6 +1,6 @@
 """Times the server over loopback with `tilegraph load-test`, beside the project's targets.
 
-    python bench/serving.py [queries] [batching] [upload] [overload] [--seconds 5] [--scale 0.01]
+    python bench/serving.py [queries] [batching] [upload] [overload] [--seconds 2] [--scale 0.01]
 
 The graphs are the synthetic ones of standins.py, and the model is a two-layer GraphSAGE with random
 weights. Exits 1 if a target is missed; the targets are for an H100 at --scale 1.
@@ -16,21 +16,25 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import models
 import numpy as np
 import standins
 import torch
 from harness import BIN, SERVER, Server, running
-from torch_geometric.data import Data
 from torch_geometric.nn import GraphSAGE
-
-import tilegraph
 
 WIDTHS = {"products-like": (100, 47), "arxiv-like": (128, 40)}  # features and classes
 COMPARISONS = {"<=": operator.le, ">=": operator.ge}
+
+
+class Workload(NamedTuple):
+    matrix: Any
+    features: torch.Tensor
+    model: GraphSAGE
 
 
 class Bench:
@@ -38,6 +42,7 @@ class Bench:
         self.client, self.address, self.pid = server
         self.options = options
         self.misses = 0
+        self.workloads: dict[str, Workload] = {}
 
     def report(self, what: str, value: float, target: str = "") -> None:
         verdict = ""
@@ -48,11 +53,11 @@ class Bench:
             verdict = "met" if met else "MISSED"
         print(f"{what:66} {value:12.3f}  {target:10} {verdict}", flush=True)
 
-    def command(self, *arguments: object) -> str:
-        line = [str(BIN / "tilegraph"), "--server", self.address, *map(str, arguments)]
+    def command(self, *arguments: object, address: str = "") -> str:
+        line = [str(BIN / "tilegraph"), "--server", address or self.address, *map(str, arguments)]
         return subprocess.run(line, check=True, stdout=subprocess.PIPE, text=True).stdout
 
-    def load_test(self, graph: str, *options: str, warmup: float = 1) -> Any:
+    def load_test(self, graph: str, *options: str, warmup: float = 0.5) -> Any:
         timing = [f"--warmup={warmup}", f"--duration={self.options.seconds}", "--json"]
         return json.loads(self.command("load-test", graph, f"--model={graph}", *timing, *options))
 
@@ -62,24 +67,22 @@ class Bench:
 
     def serve(self, name: str) -> str:
         """Loads the stand-in, and a model for it of the same name."""
-        if any(graph.name == name for graph in self.client.list_graphs()):
+        if name in self.workloads:
             return name
         matrix = standins.matrix(name, self.options.scale)
-        nodes = matrix.shape[0]
-        features, classes = WIDTHS[name]
+        width, classes = WIDTHS[name]
         torch.manual_seed(0)
-        self.client.load_graph(name, matrix, features=torch.randn(nodes, features), rows="targets")
-        example = Data(x=torch.randn(50, features), edge_index=torch.randint(50, (2, 200)))
-        with tempfile.TemporaryDirectory() as parent:
-            folder = Path(parent, "model")
-            tilegraph.export(GraphSAGE(features, 128, 2, classes).eval(), folder, example=example)
-            self.client.load_model(name, folder)
+        features = torch.randn(matrix.shape[0], width)
+        model = GraphSAGE(width, 128, 2, classes).eval()
+        self.workloads[name] = Workload(matrix, features, model)
+        self.client.load_graph(name, matrix, features=features, rows="targets")
+        models.serve(self.client, name, model, width)
         return name
 
 
 def queries(bench: Bench) -> None:
     graph = bench.serve("products-like")
-    bench.load_test(graph)  # the queries themselves fill the cache
+    bench.command("load-test", graph, f"--model={graph}", "--duration=1")  # fills the cache
     lone = bench.load_test(graph, "--clients=1")["queries"]
     bench.report(f"{graph}, cached, 1 client: p50 ms", lone["p50_ms"], "<= 0.4")
     many = bench.load_test(graph, "--clients=32")["queries"]
@@ -120,12 +123,15 @@ def overload(bench: Bench) -> None:
     peak = bench.load_test(*heavy, "--clients=8")["queries"]["per_second"]
     normal = bench.load_test(*heavy, f"--rate={0.8 * peak}")["queries"]
     before = bench.resident_megabytes()
-    onset = bench.load_test(*heavy, f"--rate={10 * peak}", warmup=0)["refusals"]
+    onset = bench.load_test(*heavy, f"--rate={10 * peak}", warmup=0)
     over = bench.load_test(*heavy, f"--rate={10 * peak}", warmup=2)
     accepted = over["queries"]
     bench.report("queries of 2,000 nodes: peak queries/s", peak)
     bench.report("at 80% of that: p99 ms", normal["p99_ms"])
-    bench.report("as 10 times sets in: the latest refusal, ms", onset["max_ms"])
+    bench.report(
+        "as 10 times sets in: the latest refusal, ms", onset["refusals"]["max_ms"], "<= 50"
+    )
+    bench.report("as 10 times sets in: the latest answer, ms", onset["queries"]["max_ms"])
     bench.report("at 10 times: calls that the generator could not send", over["unsent"], "<= 0")
     bench.report("at 10 times: p99 ms of refusals", over["refusals"]["p99_ms"], "<= 50")
     bench.report("at 10 times: p99 over that at 80%", accepted["p99_ms"] / normal["p99_ms"], "<= 3")
@@ -133,30 +139,25 @@ def overload(bench: Bench) -> None:
     bench.report("at 10 times: growth in MB", bench.resident_megabytes() - before, "<= 50")
 
 
-PARTS: dict[str, Callable[[Bench], None]] = {
-    part.__name__: part for part in (queries, batching, upload, overload)
-}
-
-
-def main() -> int:
+def main(description: str, parts: Mapping[str, Callable[[Bench], None]]) -> int:
     parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+        description=description, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("parts", nargs="*", metavar="PART", help="by default all")
     parser.add_argument("--device", default="auto")
-    parser.add_argument("--seconds", type=float, default=5, help="of each measurement")
+    parser.add_argument("--seconds", type=float, default=2, help="of each measurement")
     parser.add_argument("--scale", type=float, default=1, help="shrinks the graphs and the upload")
     options = parser.parse_args()
-    if unknown := set(options.parts) - set(PARTS):
-        parser.error(f"{min(unknown)} is none of {', '.join(PARTS)}")
+    if unknown := set(options.parts) - set(parts):
+        parser.error(f"{min(unknown)} is none of {', '.join(parts)}")
 
     with running(SERVER, options.device) as server:
         bench = Bench(server, options)
         print(f"{bench.client.status().devices[0].model}, {os.cpu_count()} cores")
-        for name in options.parts or PARTS:
-            PARTS[name](bench)
+        for name in options.parts or parts:
+            parts[name](bench)
     return 1 if bench.misses else 0
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(__doc__, {part.__name__: part for part in (queries, batching, upload, overload)}))

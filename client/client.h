@@ -16,6 +16,11 @@
 // The C++ client. The .proto files say what each call and field means; this layer adds arrays of
 // any size, replicas and retries.
 
+namespace inference {
+class ModelInferRequest;
+class ModelInferResponse;
+}  // namespace inference
+
 namespace tilegraph::client {
 
 class Replicas;
@@ -166,6 +171,11 @@ class Client {
   absl::StatusOr<v1::EvaluateResponse> Evaluate(const Forward& forward, const Nodes& nodes,
                                                 const formats::Array& targets, v1::Metric metric,
                                                 double sigma = 1) const;
+
+  // The Open Inference Protocol's call, which other servers answer too. Its messages are in
+  // "inference/open_inference.pb.h".
+  absl::StatusOr<inference::ModelInferResponse> ModelInfer(
+      const inference::ModelInferRequest& request) const;
 
  private:
   explicit Client(std::shared_ptr<Replicas> replicas) : replicas_(std::move(replicas)) {}

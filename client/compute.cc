@@ -5,6 +5,7 @@
 #include "client/client.h"
 #include "client/exchange.h"
 #include "common/status.h"
+#include "inference/open_inference.pb.h"
 
 namespace tilegraph::client {
 namespace {
@@ -175,6 +176,11 @@ absl::StatusOr<v1::EvaluateResponse> Client::Evaluate(const Forward& forward, co
     exchange.Put(targets, request.mutable_targets());
     return exchange.Send<v1::EvaluateResponse>(request);
   });
+}
+
+absl::StatusOr<inference::ModelInferResponse> Client::ModelInfer(
+    const inference::ModelInferRequest& request) const {
+  return Exchange::Call<inference::ModelInferResponse>(*replicas_, request);
 }
 
 }  // namespace tilegraph::client

@@ -10,6 +10,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
+#include "inference/open_inference.pb.h"
 #include "tilegraph/v1/algebra.pb.h"
 
 namespace tilegraph::client {
@@ -26,7 +27,8 @@ const Method& MethodOf(const Message& request) {
   static const Methods* const methods = [] {
     auto* found = new Methods;
     for (const auto* file :
-         {v1::SpmmRequest::descriptor()->file(), v1::EigsRequest::descriptor()->file()}) {
+         {v1::SpmmRequest::descriptor()->file(), v1::EigsRequest::descriptor()->file(),
+          inference::ModelInferRequest::descriptor()->file()}) {
       const google::protobuf::ServiceDescriptor& service = *file->service(0);
       for (int i = 0; i < service.method_count(); ++i) {
         const google::protobuf::MethodDescriptor& method = *service.method(i);

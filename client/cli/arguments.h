@@ -63,6 +63,7 @@ struct LoadTestArguments {
   double update_share = 0;
   int edges_per_update = 10;
   uint64_t seed = 0;
+  std::optional<int> open_inference_nodes;
 };
 
 // The command line, parsed. parse.cc says what each field means, and which commands have it.

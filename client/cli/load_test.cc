@@ -14,8 +14,10 @@
 #include "client/cli/latencies.h"
 #include "client/cli/messages.h"
 #include "client/cli/text.h"
+#include "client/cli/workload.h"
 #include "client/client.h"
 #include "common/status.h"
+#include "network/event_engine.h"
 
 namespace tilegraph::cli {
 namespace {
@@ -23,7 +25,6 @@ namespace {
 using client::Client;
 using Clock = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;
-using Random = std::mt19937_64;
 
 constexpr absl::Duration kCallTimeout = absl::Seconds(30);  // unless --timeout gives one
 constexpr absl::Duration kProgressEvery = absl::Milliseconds(250);
@@ -32,59 +33,6 @@ constexpr std::pair<const char*, double> kQuantiles[] = {
     {"p50_ms", 0.5}, {"p90_ms", 0.9}, {"p99_ms", 0.99}, {"p999_ms", 0.999}, {"max_ms", 1}};
 
 std::atomic<bool> interrupted = false;
-
-// The calls of a test, on random nodes of one graph.
-class Workload {
- public:
-  // Of `graph` it uses the size and the ids.
-  Workload(const Arguments& arguments, const std::string& name, const formats::Graph& graph)
-      : test_(arguments.load_test),
-        forward_{
-            .model = arguments.model, .graph = name, .bypass_cache = arguments.forward.no_cache},
-        nodes_{graph.matrix.rows, graph.names},
-        targets_(graph.bipartite ? Side{graph.matrix.cols, graph.item_names} : nodes_) {
-    if (forward_.model.empty()) {
-      const int64_t cols = graph.matrix.cols;
-      x_ = formats::Array::Of(std::vector<float>(cols * test_.width, 1), {cols, test_.width});
-    }
-  }
-
-  absl::Status Query(const Client& client, Random& random) const {
-    if (forward_.model.empty()) return client.Spmm(forward_.graph, x_).status();
-    return client.Infer(forward_, {nodes_.Draw(test_.nodes_per_query, random)}).status();
-  }
-
-  absl::Status Update(const Client& client, Random& random) const {
-    const client::Edges edges = {nodes_.Draw(test_.edges_per_update, random),
-                                 targets_.Draw(test_.edges_per_update, random)};
-    return client.UpdateGraph(forward_.graph, {.add_edges = edges}).status();
-  }
-
- private:
-  struct Side {
-    int64_t size;
-    const std::optional<formats::NodeIds>& names;
-
-    formats::NodeIds Draw(int count, Random& random) const {
-      std::vector<int64_t> rows(count);
-      for (int64_t& row : rows) row = std::uniform_int_distribution<int64_t>(0, size - 1)(random);
-      if (!names) return rows;
-      return std::visit(
-          [&]<typename Ids>(const Ids& all) -> formats::NodeIds {
-            Ids drawn;
-            drawn.reserve(count);
-            for (const int64_t row : rows) drawn.push_back(all[row]);
-            return drawn;
-          },
-          *names);
-    }
-  };
-
-  const LoadTestArguments& test_;
-  const client::Forward forward_;
-  const Side nodes_, targets_;
-  client::Operand x_;
-};
 
 // What the calls came to. Thread-safe.
 class Tally {
@@ -223,13 +171,13 @@ absl::Status Measure(const Arguments& arguments, const Workload& workload) {
   const LoadTestArguments& test = arguments.load_test;
   client::Options options = arguments.connection;
   if (options.timeout == absl::InfiniteDuration()) options.timeout = kCallTimeout;
+  network::InstallEventEngine();  // gRPC's own would be the limit, rather than the server
   std::vector<Client> connections;
   Random random(test.seed);
   for (int i = 0; i < std::min(test.connections, test.clients.value_or(test.connections)); ++i) {
     TG_ASSIGN_OR_RETURN(const Client client, Client::Create(options));
     // Connects, and finds a wrong name before the clock runs. A busy server is no reason to stop.
-    const absl::Status first =
-        i == 0 ? workload.Query(client, random) : client.GetStatus().status();
+    const absl::Status first = workload.Query(client, random);
     if (!first.ok() && !absl::IsResourceExhausted(first)) return first;
     connections.push_back(client);
   }
@@ -249,6 +197,17 @@ absl::Status Measure(const Arguments& arguments, const Workload& workload) {
 }  // namespace
 
 absl::Status LoadTest(const Client& client, const Arguments& arguments) {
+  // The first signal ends the test, with its report. A second one ends the process.
+  struct sigaction action = {};
+  action.sa_handler = [](int) { interrupted = true; };
+  action.sa_flags = SA_RESETHAND;
+  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
+
+  if (const std::optional<int> nodes = arguments.load_test.open_inference_nodes) {
+    formats::Graph graph;
+    graph.matrix.rows = *nodes;
+    return Measure(arguments, Workload(arguments, arguments.graph, graph));
+  }
   const bool updates = arguments.load_test.update_share > 0;
   TG_ASSIGN_OR_RETURN(
       const client::ExportedGraph exported,
@@ -256,12 +215,6 @@ absl::Status LoadTest(const Client& client, const Arguments& arguments) {
   if (exported.info.rows() == 0 || exported.info.cols() == 0) {
     return Invalid("the graph \"", arguments.graph, "\" has no nodes");
   }
-  // The first signal ends the test, with its report. A second one ends the process.
-  struct sigaction action = {};
-  action.sa_handler = [](int) { interrupted = true; };
-  action.sa_flags = SA_RESETHAND;
-  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
-
   if (!updates) return Measure(arguments, Workload(arguments, arguments.graph, exported.graph));
 
   // Random edges would ruin the user's graph.

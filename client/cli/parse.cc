@@ -196,7 +196,7 @@ void AddLoadTest(CLI::App& app, Arguments& a) {
   Usage usage(app, a, LoadTest, "load-test", "Measure throughput and latency under load",
               {"load-test cora --model gcn --clients 64",
                "load-test cora --model gcn --rate 20000 --updates 0.01 --duration 60",
-               "load-test cora --width 128"});
+               "load-test cora --width 128", "load-test gcn:cora --open-inference 2708"});
   usage.Graph();
   usage.Text("--model", a.model, "MODEL", "Query random nodes; without it, send SpMMs");
   usage.Number("--clients", test.clients, kPositive, "Calls in flight (16; with --rate, 256)");
@@ -212,6 +212,10 @@ void AddLoadTest(CLI::App& app, Arguments& a) {
                "The share of calls that add edges. The test then runs on a copy of the graph");
   usage.Number("--edges-per-update", test.edges_per_update, kPositive, "(10)");
   usage.Number("--seed", test.seed, kNotNegative, "Of the random choices (0)");
+  usage
+      .Number("--open-inference", test.open_inference_nodes, kPositive,
+              "Ask any Open Inference Protocol server for ids below N. GRAPH then names its model")
+      ->excludes("--model", "--width", "--updates");
 }
 
 void RequireAlternatives(const Arguments& a) {

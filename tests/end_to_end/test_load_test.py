@@ -47,6 +47,15 @@ def test_closed_loop(loaded, workload):
     assert queries["per_second"] == pytest.approx(200 / report["seconds"])
 
 
+def test_open_inference_protocol(loaded):
+    nodes = loaded.json("graph", "info", "g")["rows"]
+    options = ["--requests=50", "--nodes-per-query=3", "--no-cache"]
+    report = loaded.json("load-test", "gcn:g", f"--open-inference={nodes}", *options)
+    assert (report["queries"]["count"], report["failed"]) == (50, 0)
+    beyond = loaded.run("load-test", "gcn:g", f"--open-inference={2**30}", expect=1)
+    assert "node" in beyond.stderr
+
+
 def test_updates_go_to_a_copy(loaded):
     arguments = ("load-test", "g", "--model=gcn", "--requests=100", "--clients=2", "--updates=0.3")
     report = loaded.json(*arguments)
