@@ -11,10 +11,8 @@
 #include "server/engine/engine.h"
 #include "server/flags.h"
 #include "server/metrics/http_server.h"
-#include "server/rpc/algebra_service.h"
 #include "server/rpc/listener.h"
-#include "server/rpc/open_inference_service.h"
-#include "server/rpc/tilegraph_service.h"
+#include "server/rpc/services.h"
 
 namespace tilegraph::server {
 namespace {

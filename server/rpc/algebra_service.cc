@@ -1,5 +1,3 @@
-#include "server/rpc/algebra_service.h"
-
 #include "common/status.h"
 #include "server/engine/eigs.h"
 #include "server/engine/evaluate.h"
@@ -7,35 +5,25 @@
 #include "server/engine/spgemm.h"
 #include "server/rpc/messages.h"
 #include "server/rpc/serve.h"
+#include "server/rpc/services.h"
 #include "tilegraph/v1/algebra.grpc.pb.h"
 
 namespace tilegraph::rpc {
 namespace {
 
 absl::StatusOr<engine::Operator> ReadOperator(v1::Operator of) {
-  switch (of) {
-    case v1::OPERATOR_MATRIX:
-      return engine::Operator::kMatrix;
-    case v1::OPERATOR_NORMALIZED_ADJACENCY:
-      return engine::Operator::kNormalizedAdjacency;
-    case v1::OPERATOR_LAPLACIAN:
-      return engine::Operator::kLaplacian;
-    case v1::OPERATOR_NORMALIZED_LAPLACIAN:
-      return engine::Operator::kNormalizedLaplacian;
-    default:
-      return Invalid("this server knows no operator ", of);
-  }
+  using enum engine::Operator;
+  return ReadEnum<engine::Operator>("operator", of,
+                                    {{v1::OPERATOR_MATRIX, kMatrix},
+                                     {v1::OPERATOR_NORMALIZED_ADJACENCY, kNormalizedAdjacency},
+                                     {v1::OPERATOR_LAPLACIAN, kLaplacian},
+                                     {v1::OPERATOR_NORMALIZED_LAPLACIAN, kNormalizedLaplacian}});
 }
 
 absl::StatusOr<engine::Metric> ReadMetric(v1::Metric metric) {
-  switch (metric) {
-    case v1::METRIC_ACCURACY:
-      return engine::Metric::kAccuracy;
-    case v1::METRIC_SMOOTH_L1:
-      return engine::Metric::kSmoothL1;
-    default:
-      return Invalid("this server knows no metric ", metric);
-  }
+  using enum engine::Metric;
+  return ReadEnum<engine::Metric>(
+      "metric", metric, {{v1::METRIC_ACCURACY, kAccuracy}, {v1::METRIC_SMOOTH_L1, kSmoothL1}});
 }
 
 absl::Status Spgemm(Exchange& exchange, v1::SpgemmRequest& request, v1::SpgemmResponse& response) {

@@ -12,18 +12,12 @@ namespace tilegraph::rpc {
 namespace {
 
 absl::StatusOr<kernels::Reduce> ReadReduce(v1::Reduce reduce) {
-  switch (reduce) {
-    case v1::REDUCE_SUM:
-      return kernels::Reduce::kSum;
-    case v1::REDUCE_MEAN:
-      return kernels::Reduce::kMean;
-    case v1::REDUCE_MAX:
-      return kernels::Reduce::kMax;
-    case v1::REDUCE_MIN:
-      return kernels::Reduce::kMin;
-    default:
-      return Invalid("this server knows no reduction ", reduce);
-  }
+  using enum kernels::Reduce;
+  return ReadEnum<kernels::Reduce>("reduction", reduce,
+                                   {{v1::REDUCE_SUM, kSum},
+                                    {v1::REDUCE_MEAN, kMean},
+                                    {v1::REDUCE_MAX, kMax},
+                                    {v1::REDUCE_MIN, kMin}});
 }
 
 absl::Status InferOnSmallGraphs(Exchange& exchange, v1::InferRequest& request,

@@ -12,16 +12,11 @@ namespace tilegraph::rpc {
 namespace {
 
 absl::StatusOr<store::Rows> ReadRows(v1::Rows rows) {
-  switch (rows) {
-    case v1::ROWS_UNSPECIFIED:
-      return store::Rows::kUnstated;
-    case v1::ROWS_TARGETS:
-      return store::Rows::kTargets;
-    case v1::ROWS_SOURCES:
-      return store::Rows::kSources;
-    default:
-      return Invalid("rows stand for sources or targets, and ", rows, " is neither");
-  }
+  using enum store::Rows;
+  return ReadEnum<store::Rows>("meaning of rows", rows,
+                               {{v1::ROWS_UNSPECIFIED, kUnstated},
+                                {v1::ROWS_TARGETS, kTargets},
+                                {v1::ROWS_SOURCES, kSources}});
 }
 
 absl::StatusOr<store::GraphSource> ReadSource(Exchange& exchange, v1::LoadGraphRequest& request) {

@@ -27,16 +27,11 @@ v1::IdKind IdKindMessage(store::IdKind kind) {
 }
 
 absl::StatusOr<engine::Route> ReadRoute(v1::Route route) {
-  switch (route) {
-    case v1::ROUTE_AUTO:
-      return engine::Route::kCheaper;
-    case v1::ROUTE_WHOLE_GRAPH:
-      return engine::Route::kWholeGraph;
-    case v1::ROUTE_NEIGHBORHOOD:
-      return engine::Route::kNeighborhood;
-    default:
-      return Invalid("this server knows no route ", route);
-  }
+  using enum engine::Route;
+  return ReadEnum<engine::Route>("route", route,
+                                 {{v1::ROUTE_AUTO, kCheaper},
+                                  {v1::ROUTE_WHOLE_GRAPH, kWholeGraph},
+                                  {v1::ROUTE_NEIGHBORHOOD, kNeighborhood}});
 }
 
 }  // namespace

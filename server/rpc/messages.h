@@ -1,8 +1,11 @@
 #pragma once
 
+#include <initializer_list>
 #include <string_view>
+#include <utility>
 
 #include "absl/status/statusor.h"
+#include "common/status.h"
 #include "server/engine/dense.h"
 #include "server/engine/forward.h"
 #include "server/engine/infer.h"
@@ -13,6 +16,16 @@
 // Between the messages that several RPCs share and the engine's values.
 
 namespace tilegraph::rpc {
+
+// What a value of one of the API's enums means. A later client may send one that is not listed.
+template <typename Meaning>
+absl::StatusOr<Meaning> ReadEnum(std::string_view what, int value,
+                                 std::initializer_list<std::pair<int, Meaning>> meanings) {
+  for (const auto& [listed, meaning] : meanings) {
+    if (listed == value) return meaning;
+  }
+  return Invalid("this server knows no ", what, " ", value);
+}
 
 v1::DataType TypeMessage(at::ScalarType type);
 

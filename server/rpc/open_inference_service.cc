@@ -1,5 +1,3 @@
-#include "server/rpc/open_inference_service.h"
-
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "common/status.h"
@@ -7,6 +5,7 @@
 #include "server/engine/infer.h"
 #include "server/engine/operands.h"
 #include "server/rpc/serve.h"
+#include "server/rpc/services.h"
 
 namespace tilegraph::rpc {
 namespace {

@@ -1,7 +1,6 @@
-#include "server/rpc/tilegraph_service.h"
-
 #include "server/rpc/handlers.h"
 #include "server/rpc/serve.h"
+#include "server/rpc/services.h"
 #include "tilegraph/v1/service.grpc.pb.h"
 
 namespace tilegraph::rpc {
