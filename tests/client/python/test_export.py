@@ -10,7 +10,9 @@ import torch_geometric.nn as pyg
 from tests.models.layers import NODES, WIDTH, awkward_graph, trained
 from tests.models.modules import NODE_MODELS
 from torch import nn
-from torch_geometric.utils import add_self_loops
+from torch_geometric.data import Data
+from torch_geometric.transforms import ToSparseTensor
+from torch_geometric.utils import add_self_loops, coalesce
 
 import tilegraph
 from tilegraph.export import ExportError
@@ -37,6 +39,11 @@ class Doubling(pyg.GCNConv):
 
 def overwrite(x):
     x[0] = 0
+    return x
+
+
+def clean_a_column(x):
+    x[:, 0].nan_to_num_()
     return x
 
 
@@ -81,7 +88,11 @@ REFUSED = [
             pyg.LGConv(),
             lambda conv, d: conv(d.x, add_self_loops(d.edge_index, num_nodes=NODES)[0]),
         ),
-        "a computation on edge_index.*add_self_loops",
+        "LGConv with edge_index with a loop added",
+    ),
+    (
+        lambda: Around(pyg.LGConv(), lambda conv, d: conv(d.x, d.edge_index.flip(0))),
+        "a computation on edge_index.*flip",
     ),
     (
         lambda: Around(pyg.LGConv(), lambda conv, d: conv(d.x, d.edge_index, d.edge_weight.exp())),
@@ -91,6 +102,8 @@ REFUSED = [
     (lambda: gcn_then(lambda x: x.cumsum(1).relu()), r"cumsum, at .*test_export.py:\d+: .*cumsum"),
     (lambda: gcn_then(lambda x: F.dropout(x, 0.5)), "training=self.training"),
     (lambda: gcn_then(lambda x: x.softmax(0)), "softmax along dimension 0"),
+    (lambda: gcn_then(lambda x: x.roll(1, 0)), "roll, where it moves values between rows"),
+    (lambda: gcn_then(lambda x: torch.einsum("nf,mf->nf", x, x)), "einsum 'nf,mf->nf'"),
     (lambda: gcn_then(lambda x: x[:5]), "a selection of rows"),
     (lambda: gcn_then(lambda x: x.view(-1, 2)), "one row per node"),
     (lambda: gcn_then(lambda x: x @ x.relu().t()), "the operation t"),
@@ -98,6 +111,7 @@ REFUSED = [
     (lambda: gcn_then(lambda x: x if x.sum() > 0 else -x), "branch taken from the data"),
     (lambda: gcn_then(torch.jit.script(nn.Linear(4, 4))), "a variation of the example"),
     (lambda: Around(torch.jit.script(nn.Linear(4, 4))), "TorchScript, in layer"),
+    (lambda: gcn_then(clean_a_column), "nan_to_num in place, on a view"),
     (lambda: gcn_then(overwrite), "setitem"),
     (lambda: gcn_then(lambda x: x + torch.randn(4)), "differs from the model.*on the example"),
     (lambda: gcn_then(lambda x: x / len(x)), "may depend on its size"),
@@ -155,6 +169,19 @@ def test_a_model_may_read_the_example_itself(tmp_path):
             return super().forward(data.x, data.edge_index)
 
     assert steps_of(tilegraph.export(Net(WIDTH, 4, 2), tmp_path, data))[0]["op"] == "features"
+
+
+def test_takes_an_example_with_a_sparse_adjacency(tmp_path):
+    def make():
+        return Around(pyg.SAGEConv(WIDTH, 4), lambda conv, d: conv(d.x, d.adj_t))
+
+    data = Data(x=example().x, edge_index=coalesce(example().edge_index))
+    sparse = ToSparseTensor(layout=torch.sparse_csr)(data)
+    steps = steps_of(tilegraph.export(trained(make), tmp_path, sparse))
+    assert [step["op"] for step in steps] == ["features", "linear", "linear", "propagate"]
+    sparse.adj_t = 2 * sparse.adj_t
+    with pytest.raises(ExportError, match="adj_t has weights"):
+        tilegraph.export(make(), tmp_path, sparse)
 
 
 def test_names_a_parameter_that_it_cannot_fill(tmp_path):

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from tilegraph.export import _reference, _shapes  # noqa: F401 (_shapes adds to HANDLERS)
+from tilegraph.export import _composites, _reference, _shapes  # noqa: F401 (these add HANDLERS)
 from tilegraph.export._example import Example, parameters_of, pick_method
 from tilegraph.export._functions import HANDLERS
 from tilegraph.export._leaves import evaluating, leaves

@@ -11,6 +11,7 @@ import torch
 import torch_geometric.nn as pyg
 from torch import Tensor
 from torch_geometric.data import Data
+from torch_geometric.utils import is_torch_sparse_tensor, to_edge_index
 
 from tilegraph.export._reference import Graph
 from tilegraph.export._steps import ExportError, Step
@@ -24,6 +25,7 @@ _SPELLINGS = {
     "edge_weight": "edge_weight edge_weights weight weights",
     "edge_attr": "edge_attr edge_attrs edge_features",
     "batch": "batch batch_index batch_idx",
+    "num_graphs": "num_graphs batch_size",
     "n_id": "n_id node_id node_ids node_idx ids",
 }
 _MEANINGS = {name: meaning for meaning, names in _SPELLINGS.items() for name in names.split()}
@@ -56,14 +58,27 @@ def parameters_of(model: torch.nn.Module, method: Callable[..., Any]) -> dict[st
     return named if named or not found else {"x": True, "edge_index": True}
 
 
+def _with_edge_index(data: Data) -> Data:
+    """Replaces the sparse adjacency that ToSparseTensor leaves. Layers take either."""
+    if data.edge_index is None and is_torch_sparse_tensor(data.get("adj_t")):
+        edges, values = to_edge_index(data.adj_t)
+        if (values != 1).any():
+            raise ExportError("the example's adj_t has weights; give it edge_index and edge_weight")
+        data.num_nodes = len(data.adj_t)
+        data.edge_index = data.adj_t = edges.flip(0)
+    return data
+
+
 class Example:
     def __init__(self, data: Data, device: torch.device) -> None:
+        if isinstance(data, Data):
+            data = _with_edge_index(copy.copy(data).to(device))
         if not isinstance(data, Data) or data.edge_index is None or not data.num_nodes:
             raise ExportError(
                 "the example must be a torch_geometric Data or Batch with nodes and an edge_index, "
                 f"and is {data!r}"
             )
-        self.data = data = copy.copy(data).to(device)
+        self.data = data
         self.weights = self._weights()
         nodes, edges = data.num_nodes, data.edge_index
         self.graph = Graph(
@@ -106,6 +121,7 @@ class Example:
         made_up = {
             "x": None,
             "batch": self.graph.batch,
+            "num_graphs": self.graph.graphs,
             "edge_weight": self.weights,
             "edge_attr": self.weights,
             "n_id": torch.arange(data.num_nodes, device=data.edge_index.device),
@@ -166,9 +182,11 @@ class Example:
         data.edge_index = torch.cat([edges[:, kept], edges[:1, looped].expand(2, -1)], 1)
         last = self.graph.nodes - 1
         for name, value in self.data.items():
-            if not isinstance(value, Tensor) or name == "edge_index" or value.dim() == 0:
+            if not isinstance(value, Tensor) or value.dim() == 0:
                 continue
-            if name.startswith("edge_") and len(value) == count:
+            if value is edges:
+                data[name] = data.edge_index
+            elif name.startswith("edge_") and len(value) == count:
                 data[name] = value[torch.cat([kept, looped])]
             elif add_node and len(value) == last + 1:
                 data[name] = torch.cat([value, value[last:]])

@@ -11,11 +11,13 @@ import torch
 from torch import Tensor
 
 from tilegraph.export._steps import Step, concatenate, frozen
-from tilegraph.export._tracer import Handler, Refusal, Stack, Tracer, Value
+from tilegraph.export._tracer import Handler, Refusal, Stack, Tracer, Value, tensors_in
 
 # By the name of the function or method, without underscores at its ends.
 HANDLERS: dict[str, Handler] = {}
 H = TypeVar("H", bound=Handler)
+
+_MOST_LINES = 64  # that a function is applied to within one row, each in steps of its own
 
 
 def handles(names: str) -> Callable[[H], H]:
@@ -43,11 +45,41 @@ def whole_row(t: Tracer, name: str, x: Tensor, dim: int = -1) -> Step:
     return step
 
 
+def along(t: Tracer, name: str, x: Tensor, dim: int, function: Callable[[Step], Step]) -> Step:
+    """Applies a function of whole rows along `dim`: to each head, say."""
+    step, lines = t.step(x), t.columns(x).movedim(dim, -1)
+    if along_rows(t, x, dim) or step.width > _MOST_LINES * x.shape[dim]:
+        raise Refusal(f"{name} along dimension {dim} of {list(x.shape)}")
+    joined = concatenate([function(step.take(line)) for line in lines.reshape(-1, x.shape[dim])])
+    return joined.take(torch.arange(joined.width).view(*lines.shape[:-1], -1).movedim(-1, dim))
+
+
 def aligned(steps: Sequence[Step]) -> list[Step]:
     """Where the one row of a graph is broadcast over its nodes, says so."""
     if all(step.per_graph for step in steps):
         return list(steps)
     return [step.then("spread") if step.per_graph else step for step in steps]
+
+
+def elementwise(op: str, t: Tracer, *operands: Any) -> Step:
+    """One step of tensors and numbers, with torch's broadcasting."""
+    like = next(operand for operand in operands if t.value(operand) is not None)
+    pairs = []
+    for operand in operands:
+        row = None if t.value(operand) is not None else _as_row(t, operand, like)
+        if row is None:
+            pairs.append((t.step(operand), t.columns(operand)))
+            continue
+        step = Step("constant", [], {"row": row.flatten()}, row.numel())
+        if t.step(like).per_graph:  # a constant has a row per node
+            finite = t.step(like).columns(0, 1).then("equal", t.step(like).columns(0, 1))
+            step = finite.take(torch.zeros(row.numel(), dtype=torch.long)).affine(0, row)
+        pairs.append((step, torch.arange(row.numel()).view(row.shape)))
+    shape = torch.broadcast_shapes(*(columns.shape for _, columns in pairs))
+    first, *others = aligned(
+        [step if step.width == 1 else step.take(columns.expand(shape)) for step, columns in pairs]
+    )
+    return first.then(op, *others)
 
 
 # What changes no value, and what reads none.
@@ -116,7 +148,7 @@ def _bounds(min: float | None = None, max: float | None = None) -> dict[str, Any
     return {k: float(v) for k, v in bounds.items() if v is not None and math.isfinite(v)}
 
 
-_PLAIN = "relu sigmoid tanh exp log abs silu mish hardswish hardsigmoid log_sigmoid"
+_PLAIN = "relu sigmoid tanh exp log abs sign sin cos silu mish hardswish hardsigmoid log_sigmoid"
 for _name in _PLAIN.split():
     _activation(_name, _name)
 _activation("leaky_relu", "leaky_relu", lambda negative_slope=0.01: {"slope": negative_slope})
@@ -146,11 +178,6 @@ def _rrelu(t: Tracer, x: Tensor, lower: float, upper: float, training: bool, inp
     return t.step(x).then("leaky_relu", slope=(lower + upper) / 2)
 
 
-@handles("softsign")
-def _softsign(t: Tracer, x: Tensor) -> Step:
-    return t.step(x).then("divide", t.step(x).then("abs").affine(shift=1))
-
-
 @handles("pow")
 def _power(t: Tracer, x: Tensor, exponent: float) -> Step:
     _constant(t, "pow", exponent)
@@ -173,7 +200,7 @@ def _softmax(
 ) -> Step:
     if dtype not in (None, torch.float32, torch.float64):
         raise Refusal(f"{op} in {dtype}")
-    return whole_row(t, op, x, -1 if dim is None else dim).then(op)
+    return along(t, op, x, -1 if dim is None else dim, lambda line: line.then(op))
 
 
 for _name in ("softmax", "log_softmax"):
@@ -188,9 +215,9 @@ def _as_row(t: Tracer, constant: Any, x: Tensor) -> Tensor | None:
     constant, rows = frozen(constant), t.rows(t.step(x))
     by_row = constant.expand(torch.broadcast_shapes(constant.shape, x.shape))
     if rows == 1:
-        return by_row.flatten()
+        return by_row
     same = by_row.stride(0) == 0 or (by_row == by_row[0]).all()
-    return by_row[0].flatten() if same else None
+    return by_row[:1] if same else None
 
 
 def arithmetic(op: str, t: Tracer, a: Any, b: Any, *, alpha: float = 1) -> Step | Stack:
@@ -203,16 +230,12 @@ def arithmetic(op: str, t: Tracer, a: Any, b: Any, *, alpha: float = 1) -> Step 
             return Stack([part.affine(factor.flatten()[0]) for part, factor in parts], stack.dim)
     row = None if a_varies and b_varies else _as_row(t, other, x)
     if row is None:
-        first, second = aligned([t.step(a), t.step(b)])
-        if first.width != second.width and min(first.width, second.width) != 1:
-            raise Refusal(f"{op} of the shapes {list(a.shape)} and {list(b.shape)}")
-        return first.then(op, second if alpha == 1 else second.affine(alpha))
+        step = elementwise(op, t, a, b)
+        if alpha != 1:
+            step.inputs[1] = step.inputs[1].affine(alpha)
+        return step
 
-    step = t.step(x)
-    if step.width == 1 and len(row) > 1:
-        step = step.linear(torch.ones(len(row), 1))
-    if len(row) != step.width:
-        raise Refusal(f"{op} that broadcasts {list(x.shape)} to {len(row)} values per row")
+    step, row = t.step(x).take(t.columns(x).expand(row.shape)), row.flatten()
     if op in ("add", "subtract"):
         factor = alpha if op == "add" else -alpha
         return step.affine(1, factor * row) if a_varies else step.affine(factor, row)
@@ -240,19 +263,53 @@ for _op, _names, _reflected_names in [
     handles(_reflected_names)(functools.partial(_reflected, _op))
 
 
+handles("lt less")(functools.partial(elementwise, "less"))
+handles("gt greater")(lambda t, x, other: elementwise("less", t, other, x))
+handles("eq")(functools.partial(elementwise, "equal"))
+
+
+@handles("where")
+def _where(t: Tracer, condition: Tensor, x: Any, other: Any) -> Step:
+    if condition.dtype != torch.bool:  # as in x.where(condition, other)
+        condition, x = x, condition
+    return elementwise("where", t, condition, x, other)
+
+
 # Linear maps, embeddings and norms.
 
 
 @handles("linear")
 def _linear(t: Tracer, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Step:
     _constant(t, "a matrix product", weight, bias)
-    return whole_row(t, "a matrix product", x).linear(weight.reshape(-1, x.shape[-1]), bias)
+    weight = weight.reshape(-1, x.shape[-1])
+    return along(t, "a matrix product", x, -1, lambda line: line.linear(weight, bias))
 
 
 @handles("matmul mm")
 def _matmul(t: Tracer, x: Tensor, other: Tensor) -> Step:
     _constant(t, "a matrix product", other)
     return _linear(t, x, other.t())
+
+
+@handles("einsum")
+def _einsum(t: Tracer, equation: str, *operands: Any) -> Step:
+    """One that maps each row by itself: its matrix is what it makes of the unit vectors."""
+    operands = tuple(tensors_in(operands))
+    varying = [operand for operand in operands if t.value(operand) is not None]
+    inputs, _, output = equation.replace(" ", "").partition("->")
+    terms = zip(inputs.split(","), operands, strict=True)
+    if (
+        len(varying) > 1
+        or not output[:1].isalpha()
+        or any(
+            term.rfind(output[0]) != (0 if operand is varying[0] else -1) for term, operand in terms
+        )
+    ):
+        raise Refusal(f"einsum {equation!r}, which does not multiply each row with weights")
+    x, step = varying[0], t.step(varying[0])
+    units = torch.eye(step.width, dtype=torch.float64).view(-1, *x.shape[1:])
+    images = torch.einsum(equation, *(units if part is x else frozen(part) for part in operands))
+    return step.linear(images.reshape(step.width, -1).t())
 
 
 @handles("addmm")
@@ -323,28 +380,20 @@ def _layer_norm(
     t: Tracer, x: Tensor, shape: Any, weight: Tensor | None, bias: Tensor | None, eps: float
 ) -> Step:
     _constant(t, "layer_norm", weight, bias)
+    scale, shift = (None if part is None else frozen(part).flatten() for part in (weight, bias))
+
+    def normalized(line: Step) -> Step:
+        return line.then("layer_norm", scale=scale, shift=shift, eps=eps)
+
+    if len(shape) == 1:
+        return along(t, "layer_norm", x, -1, normalized)
     if math.prod(shape) != t.step(x).width:
         raise Refusal(f"layer_norm over {list(shape)}, which is not a whole row")
-    scale, shift = (None if part is None else frozen(part).flatten() for part in (weight, bias))
-    return t.step(x).then("layer_norm", scale=scale, shift=shift, eps=eps)
+    return normalized(t.step(x))
 
 
 @handles("normalize")
 def _normalize(t: Tracer, x: Tensor, p: float, dim: int, eps: float) -> Step:
     if not math.isfinite(p):
         raise Refusal(f"normalize with p={p}")
-    return whole_row(t, "normalize", x, dim).then("normalize", p=p, eps=eps)
-
-
-@handles("norm")
-def _norm(
-    t: Tracer, x: Tensor, p: Any = 2, dim: Any = None, keepdim: bool = False, dtype: None = None
-) -> Step:
-    p = 2 if p == "fro" else p
-    if not isinstance(dim, int) or isinstance(p, str) or not 0 < p < math.inf:
-        raise Refusal(f"norm with p={p} and dim={dim}")
-    step = whole_row(t, "norm", x, dim)
-    powers = step.then("abs").then("power", exponent=p)
-    return powers.then("fold", width=1, groups=step.width, reduce="sum").then(
-        "power", exponent=1 / p
-    )
+    return along(t, "normalize", x, dim, lambda line: line.then("normalize", p=p, eps=eps))

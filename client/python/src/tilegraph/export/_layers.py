@@ -15,6 +15,7 @@ import torch_geometric.nn as pyg
 from torch import Tensor
 
 from tilegraph.export._steps import frozen
+from tilegraph.export._structure import pool
 from tilegraph.export._tracer import Refusal, Role, Tracer
 
 _REDUCTIONS = {
@@ -40,9 +41,13 @@ def _ends(t: Tracer, layer: Any, x: Any, size: Any = None) -> tuple[Tensor, Tens
     return source, target
 
 
-def _reverse(t: Tracer, layer: Any, edge_index: Any) -> bool:
+def _reverse(t: Tracer, layer: Any, edge_index: Any, any_loops: bool) -> bool:
     """Checks that the layer runs on the graph's own edges. True if it goes against them."""
-    if t.value(edge_index) is not Role.EDGES:
+    role = t.value(edge_index)
+    if role is Role.LOOPED or role is Role.OTHER_LOOPS:
+        if not any_loops:
+            raise _option(layer, role.value)
+    elif role is not Role.EDGES:
         raise _option(layer, "edges other than the example's edge_index")
     return bool(layer.flow == "target_to_source")
 
@@ -71,7 +76,9 @@ def _propagate(
 ) -> Tensor:
     if normalization:
         _require_sum(layer)
-    options |= {"reverse": _reverse(t, layer, edge_index), "weighted": _weighted(t, layer, weights)}
+    looped = normalization is None and t.value(edge_index) is Role.LOOPED
+    reverse = _reverse(t, layer, edge_index, any_loops=looped or normalization == "gcn")
+    options |= {"reverse": reverse, "weighted": _weighted(t, layer, weights)}
     x, _ = _ends(t, layer, x)
 
     def aggregate(how: Any) -> Tensor:
@@ -80,7 +87,15 @@ def _propagate(
         if type(how) not in _REDUCTIONS:
             raise _option(layer, f"aggr={how!r}")
         reduce = _REDUCTIONS[type(how)]
-        return t.emit("propagate", x, reduce=reduce, normalization=normalization, **options)
+        if not looped:
+            return t.emit("propagate", x, reduce=reduce, normalization=normalization, **options)
+        if reduce not in ("sum", "mean") or (reduce == "mean" and "diagonal" in options):
+            raise _option(layer, f"aggr={reduce!r} and {Role.LOOPED.value}")
+        summed = options | {"reduce": "sum", "diagonal": options.get("diagonal", 0) + 1}
+        total = t.emit("propagate", x, **summed)
+        if reduce == "sum":
+            return total
+        return total / t.emit("propagate", x.new_ones(len(x), 1), **summed)
 
     return aggregate(layer.aggr_module)
 
@@ -188,7 +203,8 @@ def _cheb(
 def _attend(t: Tracer, layer: Any, edge_index: Any, *inputs: Tensor, **options: Any) -> Tensor:
     _require_sum(layer)
     heads = getattr(layer, "heads", 1)
-    out = t.emit("attend", *inputs, heads=heads, reverse=_reverse(t, layer, edge_index), **options)
+    reverse = _reverse(t, layer, edge_index, any_loops=options.get("self_loops", False))
+    out = t.emit("attend", *inputs, heads=heads, reverse=reverse, **options)
     return out if heads == 1 or layer.concat else out.unflatten(1, (heads, -1)).mean(1)
 
 
@@ -306,18 +322,6 @@ def _jumping_knowledge(t: Tracer, layer: Any, xs: list[Tensor]) -> Tensor:
     scores = [layer.att(torch.cat(states, 1)) for states in zip(*both_ways, strict=True)]
     shares = torch.cat(scores, 1).softmax(1).split(1, 1)
     return torch.stack([x * share for x, share in zip(xs, shares, strict=True)]).sum(0)
-
-
-def pool(
-    t: Tracer, src: Tensor, index: Tensor, dim: int = 0, dim_size: Any = None, reduce: str = "sum"
-) -> Tensor:
-    """PyG's scatter, which all its poolings call."""
-    if not t.is_batch(index) or dim % src.dim() or t.step(src).per_graph:
-        raise Refusal("scatter, other than of the nodes by the batch vector")
-    reduce = {"add": "sum", "amax": "max", "amin": "min"}.get(reduce, reduce)
-    if reduce not in _REDUCTIONS.values():
-        raise Refusal(f"pooling with reduce={reduce!r}")
-    return t.emit("pool", src, reduce=reduce).view(-1, *src.shape[1:])
 
 
 def _multi_pool(t: Tracer, layer: Any, x: Tensor, index: Tensor, **options: Any) -> Tensor:

@@ -11,10 +11,10 @@ from typing import Any
 from unittest import mock
 
 import torch
-from torch_geometric import utils
 from torch_geometric.nn import MessagePassing
 
-from tilegraph.export._layers import LAYERS, pool
+from tilegraph.export._layers import LAYERS
+from tilegraph.export._structure import FUNCTIONS
 from tilegraph.export._tracer import Refusal, Tracer
 
 _MESSAGE_METHODS = {"message", "aggregate", "message_and_aggregate", "update", "edge_update"}
@@ -50,10 +50,10 @@ def leaves(tracer: Tracer, model: torch.nn.Module) -> Iterator[None]:
         for module in model.modules():
             if isinstance(module, MessagePassing):
                 stand_in(module, "propagate", _unknown_layer(module))
-        scatter = utils.scatter
         for library in list(sys.modules.values()):
-            if getattr(library, "__dict__", {}).get("scatter") is scatter:
-                stand_in(library, "scatter", pool)
+            for function, traced in FUNCTIONS.items():
+                if getattr(library, "__dict__", {}).get(function.__name__) is function:
+                    stand_in(library, function.__name__, traced)
         yield
 
 

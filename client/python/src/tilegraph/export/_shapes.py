@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,7 +17,6 @@ from tilegraph.export._functions import (
     arithmetic,
     handles,
     lookup,
-    whole_row,
 )
 from tilegraph.export._steps import Step, concatenate
 from tilegraph.export._tracer import Refusal, Role, RowRange, Stack, Tracer, Value
@@ -43,9 +41,8 @@ def _reduce(how: str, t: Tracer, x: Tensor, dim: Any = None, keepdim: bool = Fal
         if step.per_graph:
             raise Refusal(f"{how} over the graphs of a batch")
         return step.then("pool", reduce=how)
-    if math.prod(x.shape[:dim]) != t.rows(step):
-        raise Refusal(f"{how} along dimension {dim} of {list(x.shape)}")
-    return step.then("fold", width=step.width // x.shape[dim], groups=x.shape[dim], reduce=how)
+    grouped = step.take(t.columns(x).movedim(dim, 0))
+    return grouped.then("fold", width=step.width // x.shape[dim], groups=x.shape[dim], reduce=how)
 
 
 def _extreme(how: str, t: Tracer, x: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
@@ -77,10 +74,12 @@ def _join_rows(t: Tracer, tensors: Sequence[Tensor]) -> Step | None:
 def _cat(t: Tracer, tensors: Sequence[Tensor], dim: int = 0) -> Step:
     if dim == 0 and (whole := _join_rows(t, tensors)):
         return whole
-    return concatenate(aligned([whole_row(t, "cat", tensor, dim) for tensor in tensors]))
-
-
-HANDLERS["hstack"] = lambda t, tensors: _cat(t, tensors, -1)
+    if any(along_rows(t, tensor, dim) for tensor in tensors):
+        raise Refusal("cat of rows")
+    steps = aligned([t.step(tensor) for tensor in tensors])
+    starts = itertools.accumulate((step.width for step in steps), initial=0)
+    columns = [t.columns(tensor) + start for tensor, start in zip(tensors, starts, strict=False)]
+    return concatenate(steps).take(torch.cat(columns, dim))
 
 
 @handles("stack")
@@ -95,7 +94,7 @@ def _cut(t: Tracer, name: str, x: Tensor, dim: int, start: int, stop: int) -> St
         return RowRange(t.step(x), start, stop)
     if start >= stop:
         raise Refusal(f"{name} that leaves no columns")
-    return whole_row(t, name, x, dim).columns(start, stop)
+    return t.step(x).take(t.columns(x).narrow(dim, start, stop - start))
 
 
 def _split(name: str, t: Tracer, x: Tensor, sizes: Any, dim: int = 0) -> list[Value]:
@@ -106,6 +105,46 @@ def _split(name: str, t: Tracer, x: Tensor, sizes: Any, dim: int = 0) -> list[Va
 
 for _name in ("split", "chunk"):
     HANDLERS[_name] = functools.partial(_split, _name)
+
+
+@handles("unbind")
+def _unbind(t: Tracer, x: Tensor, dim: int = 0) -> list[Value]:
+    if t.value(x) is Role.EDGES and dim == 0:
+        return [Role.SOURCES, Role.TARGETS]
+    if along_rows(t, x, dim):
+        raise Refusal("a loop over the rows")
+    return [t.step(x).take(columns) for columns in t.columns(x).unbind(dim)]
+
+
+def _rearrange(name: str, t: Tracer, x: Tensor, *args: Any, **kwargs: Any) -> Step | None:
+    """Finds out what a function does with the elements by giving it their numbers."""
+    if t.value(x) is None:
+        return None
+    step = t.step(x)
+    moved = getattr(torch.arange(x.numel()).view(x.shape), name)(*args, **kwargs)
+    if step.per_graph and t.graphs == 1 and moved.dim() > 1 and len(moved) == t.graph.nodes:
+        step, starts = step.then("spread"), torch.zeros(len(moved), 1, dtype=torch.long)
+    else:
+        starts = torch.arange(t.rows(step))[:, None] * step.width
+    if moved.numel() > 0 and len(starts) in (1, len(moved)):
+        columns = moved.reshape(len(starts), -1) - starts
+        if (columns == columns[0]).all():
+            return step.take(columns[0])
+    raise Refusal(f"the operation {name}, where it moves values between rows")
+
+
+for _name in (
+    "expand",
+    "expand_as",
+    "repeat",
+    "tile",
+    "repeat_interleave",
+    "transpose",
+    "permute",
+    "flip",
+    "roll",
+):
+    HANDLERS[_name] = functools.partial(_rearrange, _name)
 
 
 @handles("index_select")
@@ -132,6 +171,8 @@ def _getitem(t: Tracer, x: Tensor, index: Any) -> Value | None:
     dim, part = chosen[0]
     if t.value(x) is None and dim == 0:
         return lookup(t, part, x)
+    if t.value(x) is Role.EDGES and dim == 0 and isinstance(part, int):
+        return (Role.SOURCES, Role.TARGETS)[part]
     step = t.step(x)
     if step.per_graph and dim == 0 and t.is_batch(part):
         return step.then("spread")
@@ -142,6 +183,5 @@ def _getitem(t: Tracer, x: Tensor, index: Any) -> Value | None:
         if picked == list(range(x.shape[dim])):
             return step
         if picked and not along_rows(t, x, dim):
-            row = whole_row(t, "indexing", x, dim)
-            return concatenate([row.columns(column, column + 1) for column in picked])
+            return step.take(t.columns(x).index_select(dim, torch.tensor(picked)))
     raise Refusal("a selection of rows; export what has a row per node, and ask for nodes or links")

@@ -45,6 +45,13 @@ class Step:
             return self
         return self.then("slice", width=stop - start, start=start, stop=stop)
 
+    def take(self, columns: Tensor) -> Step:
+        """These columns, in this order."""
+        picked = columns.flatten().tolist()
+        if picked == list(range(picked[0], picked[-1] + 1)):
+            return self.columns(picked[0], picked[-1] + 1)
+        return self.then("take", width=len(picked), columns=frozen(columns).flatten())
+
 
 def concatenate(steps: Sequence[Step]) -> Step:
     if len(steps) == 1:

@@ -21,12 +21,13 @@ from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
 
 from tilegraph.export._reference import Graph, run_step
-from tilegraph.export._steps import ExportError, Step
+from tilegraph.export._steps import ExportError, Step, concatenate
 
 _LIBRARIES = ("torch", "torch_geometric", "tilegraph", "contextlib")
 _KEYWORDS = {"input": "x", "axis": "dim", "keepdims": "keepdim"}  # as the handlers spell them
 _LEAVE_TORCH = {"item", "tolist", "numpy", "array", "bool", "int", "float", "index", "contains"}
 _LEAVE_TORCH |= {"equal", "allclose", "is_nonzero"}
+_KEEP_VALUES = {"squeeze", "unsqueeze", "detach", "requires_grad"}
 
 
 class Refusal(ExportError):
@@ -40,13 +41,17 @@ class Refusal(ExportError):
 
 class Role(enum.Enum):
     EDGES = "edge_index"
+    SOURCES = "edge_index[0]"
+    TARGETS = "edge_index[1]"
+    LOOPED = "edge_index with a loop added to every node"
+    OTHER_LOOPS = "edge_index with changed loops"
     WEIGHTS = "the edge weights"
     BATCH = "the batch vector"
 
 
 @dataclass
 class Stack:
-    """torch.stack of steps, which can only be weighted and reduced again."""
+    """torch.stack of steps. With the nodes not in front, it can only be weighted and reduced."""
 
     parts: list[Step]
     dim: int
@@ -108,7 +113,14 @@ class Tracer(TorchFunctionMode):  # type: ignore[misc]
         if isinstance(value, Role):
             raise Refusal(f"a computation on {value.value}, which layers must get unchanged")
         if isinstance(value, Stack):
-            raise Refusal("torch.stack, other than followed by a sum, mean, max or min over it")
+            if value.dim == 0:
+                raise Refusal(
+                    "torch.stack in front, other than followed by a sum, mean, max or min"
+                )
+            joined = concatenate(value.parts)
+            sizes = [size for dim, size in enumerate(tensor.shape) if dim not in (0, value.dim)]
+            columns = torch.arange(joined.width).view(len(value.parts), *sizes)
+            return joined.take(columns.movedim(0, value.dim - 1))
         if isinstance(value, RowRange):
             raise Refusal("a selection of rows; return them all, and ask the server for nodes")
         if tensor.dim() == 0 or len(tensor) != self.graph.nodes:
@@ -130,6 +142,12 @@ class Tracer(TorchFunctionMode):  # type: ignore[misc]
 
     def rows(self, step: Step) -> int:
         return self.graphs if step.per_graph else self.graph.nodes
+
+    def columns(self, tensor: Tensor) -> Tensor:
+        """The column of its step that each element of `tensor` is in, for one row."""
+        step = self.step(tensor)
+        has_rows = tensor.dim() > 0 and len(tensor) == self.rows(step)
+        return torch.arange(step.width).view((1, *tensor.shape[1:]) if has_rows else tensor.shape)
 
     def emit(self, op: str, *inputs: Tensor, **options: Any) -> Tensor:
         """Records an operation that torch has no function for, and computes it."""
@@ -184,6 +202,8 @@ class Tracer(TorchFunctionMode):  # type: ignore[misc]
         outcome = self._handle(name, traced, args, kwargs)
         result = function(*args, **kwargs)
         changed = args[0] if name == "setitem" else result
+        if name == "setitem" or function.__name__ == f"{name}_":
+            self._refuse_base_of(changed, name)
         if outcome is None:
             return result
         if next(tensors_in(changed), None) is None and name in _LEAVE_TORCH:
@@ -194,9 +214,14 @@ class Tracer(TorchFunctionMode):  # type: ignore[misc]
             self.refuse(changed, outcome)
         else:
             outcomes = outcome if isinstance(outcome, Sequence) else [outcome]
-            for tensor, value in zip(tensors_in(result), outcomes, strict=False):
+            for tensor, value in zip(tensors_in(changed), outcomes, strict=False):
                 self._assign(name, tensor, value, traced)
         return result
+
+    def _refuse_base_of(self, changed: Any, name: str) -> None:
+        """The example may not show the change: it may have no NaN to replace, say."""
+        if isinstance(changed, Tensor) and changed._base is not None and name not in _KEEP_VALUES:
+            self.refuse(changed._base, Refusal(f"{name} in place, on a view of a tensor"))
 
     def _handle(
         self, name: str, traced: list[Tensor], args: Any, kwargs: dict[str, Any]
