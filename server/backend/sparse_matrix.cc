@@ -46,7 +46,9 @@ absl::StatusOr<at::Tensor> Operand(const char* name, const at::Tensor& tensor,
   if (tensor.sizes() != shape) {
     return Invalid(name, " has shape ", c10::str(tensor.sizes()), ", not ", c10::str(shape));
   }
-  return KernelReady(tensor.to(options));
+  // Even a conversion that does nothing goes through the dispatcher, which delays the launch.
+  const bool fits = tensor.dtype() == options.dtype() && tensor.device() == options.device();
+  return KernelReady(fits ? tensor : tensor.to(options));
 }
 
 kernels::SpmmArgs ArgsWithoutData(kernels::DType type, int64_t width, const SpmmOptions& options) {

@@ -2,21 +2,29 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <map>
 #include <span>
 #include <vector>
 
+#include "server/backend/linear_map.h"
 #include "server/model/program.h"
 #include "server/model/scope.h"
 
 namespace tilegraph::model {
 
+// A model's weights on one device, for one type. Each is found by its place in Program::weights.
+struct Weights {
+  std::vector<at::Tensor> exact;  // in float32
+  std::vector<at::Tensor> typed;
+  std::map<int, backend::LinearMap> linear_maps;
+};
+
 // What all the steps of one forward share.
 struct Pass {
   Scope& scope;
   at::ScalarType type;
-  std::span<const at::Tensor> weights;        // in that type
-  std::span<const at::Tensor> exact_weights;  // in float32
-  std::span<const int32_t> graph_sizes;       // never empty
+  const Weights& weights;
+  std::span<const int32_t> graph_sizes;  // never empty
 
   // Made by the first step that needs them.
   at::Tensor features;
@@ -30,8 +38,8 @@ class Call {
       : pass(pass), scope(pass.scope), hops(hops), inputs(std::move(inputs)) {}
 
   // Undefined for a weight that was left out.
-  at::Tensor Weight(WeightId id) const { return id ? pass.weights[*id] : at::Tensor(); }
-  at::Tensor ExactWeight(WeightId id) const { return id ? pass.exact_weights[*id] : at::Tensor(); }
+  at::Tensor Weight(WeightId id) const { return id ? pass.weights.typed[*id] : at::Tensor(); }
+  at::Tensor ExactWeight(WeightId id) const { return id ? pass.weights.exact[*id] : at::Tensor(); }
 
   // Whether nothing else can see the input, so that the result may take its place.
   bool MayOverwrite(int input) const {
@@ -48,6 +56,10 @@ class Call {
 // Without making a view where all the rows are wanted.
 inline at::Tensor FirstRows(at::Tensor tensor, int64_t rows) {
   return tensor.size(0) == rows ? std::move(tensor) : tensor.narrow(0, 0, rows);
+}
+
+inline kernels::Activation ReadActivation(StepReader& step) {
+  return step.Flag("relu") ? kernels::Activation::kRelu : kernels::Activation::kNone;
 }
 
 inline kernels::Reduce ReadReduce(StepReader& step) {

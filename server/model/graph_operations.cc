@@ -24,10 +24,6 @@ Tensor FullColumn(const Call& call, double value) {
   return at::full(call.scope.Rows(call.hops), value, call.inputs[0].options().dtype(at::kFloat));
 }
 
-kernels::Activation ReadActivation(StepReader& step) {
-  return step.Flag("relu") ? kernels::Activation::kRelu : kernels::Activation::kNone;
-}
-
 // A neighbourhood follows edges backwards only.
 bool ReadReverse(StepReader& step) {
   const bool reverse = step.Flag("reverse");
@@ -36,8 +32,11 @@ bool ReadReverse(StepReader& step) {
 }
 
 Operation Features(StepReader& step) {
-  return {step.summary().input_width,
-          [](Call& call) { return FeaturesOf(call).to(call.pass.type); }};
+  return {step.summary().input_width, [](Call& call) {
+            const Tensor features = FeaturesOf(call);
+            return features.scalar_type() == call.pass.type ? features
+                                                            : features.to(call.pass.type);
+          }};
 }
 
 // A row for each node of the graph that the model was trained on.

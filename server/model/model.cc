@@ -21,45 +21,51 @@ std::string_view FirstIdAdvice(int64_t surplus_nodes) {
 }  // namespace
 
 struct Model::State {
-  using Placement = std::pair<const backend::Device*, at::ScalarType>;
+  using Placement = std::pair<const backend::Device*, kernels::DType>;
 
-  absl::StatusOr<std::span<const at::Tensor>> WeightsOn(backend::Device& device,
-                                                        at::ScalarType type);
+  absl::StatusOr<const Weights*> WeightsOn(backend::Device& device, kernels::DType type);
   absl::StatusOr<at::Tensor> Run(Scope& scope, const ForwardOptions& options);
 
   Program program;
   absl::Mutex mutex;
-  std::map<Placement, std::vector<at::Tensor>> copies ABSL_GUARDED_BY(mutex);
+  std::map<const backend::Device*, std::vector<at::Tensor>> exact_weights ABSL_GUARDED_BY(mutex);
+  std::map<Placement, Weights> placed_weights ABSL_GUARDED_BY(mutex);
 };
 
-absl::StatusOr<std::span<const at::Tensor>> Model::State::WeightsOn(backend::Device& device,
-                                                                    at::ScalarType type) {
+absl::StatusOr<const Weights*> Model::State::WeightsOn(backend::Device& device,
+                                                       kernels::DType type) {
   const absl::MutexLock lock(mutex);
-  const Placement key(&device, type);
-  if (!copies.contains(key)) {
-    std::vector<at::Tensor> weights;
-    // A run of its own, so that the copies are complete before another stream reads them.
-    TG_RETURN_IF_ERROR(device.Run([&] {
-      for (const formats::Array& array : program.weights) {
-        void* data = const_cast<char*>(array.data.data());
-        weights.push_back(device.ToDevice(at::from_blob(data, array.shape, at::kFloat).to(type)));
-      }
-      return absl::OkStatus();
-    }));
-    copies[key] = std::move(weights);
+  if (const auto found = placed_weights.find({&device, type}); found != placed_weights.end()) {
+    return &found->second;
   }
-  return copies[key];
+  Weights weights{.exact = exact_weights[&device]};
+  // A run of its own, so that the copies are complete before another stream reads them.
+  TG_RETURN_IF_ERROR(device.Run([&]() -> absl::Status {
+    for (const formats::Array& array : std::span(program.weights).subspan(weights.exact.size())) {
+      void* data = const_cast<char*>(array.data.data());
+      weights.exact.push_back(device.ToDevice(at::from_blob(data, array.shape, at::kFloat)));
+    }
+    for (const at::Tensor& exact : weights.exact) {
+      weights.typed.push_back(exact.to(backend::TorchType(type)));
+    }
+    for (const int id : program.linear_weights) {
+      TG_ASSIGN_OR_RETURN(auto map, backend::LinearMap::Prepare(device, weights.exact[id], type));
+      weights.linear_maps.emplace(id, std::move(map));
+    }
+    return absl::OkStatus();
+  }));
+  exact_weights[&device] = weights.exact;
+  return &(placed_weights[{&device, type}] = std::move(weights));
 }
 
 absl::StatusOr<at::Tensor> Model::State::Run(Scope& scope, const ForwardOptions& options) {
-  backend::Device& device = scope.graph().device();
   const int32_t nodes = scope.graph().rows();
+  TG_ASSIGN_OR_RETURN(const Weights* weights, WeightsOn(scope.graph().device(), options.type));
   Pass pass{
       .scope = scope,
       .type = backend::TorchType(options.type),
+      .weights = *weights,
       .graph_sizes = options.graph_sizes.empty() ? std::span(&nodes, 1) : options.graph_sizes};
-  TG_ASSIGN_OR_RETURN(pass.weights, WeightsOn(device, pass.type));
-  TG_ASSIGN_OR_RETURN(pass.exact_weights, WeightsOn(device, at::kFloat));
 
   std::vector<at::Tensor> results;
   results.reserve(program.steps.size());

@@ -245,6 +245,16 @@ WeightId StepReader::OptionalWeight(const char* field, std::initializer_list<int
   return fits ? WeightId(*id) : std::nullopt;
 }
 
+WeightId StepReader::LinearWeight(const char* field, int64_t inputs) {
+  const WeightId weight = Weight(field, {kAny, inputs});
+  if (weight) program_.linear_weights.insert(*weight);
+  return weight;
+}
+
+std::span<const float> StepReader::ValuesOf(WeightId weight) const {
+  return weight ? program_.weights[*weight].elements<float>() : std::span<const float>();
+}
+
 int64_t StepReader::SizeOf(WeightId weight, int dimension) const {
   return weight ? program_.weights[*weight].shape[dimension] : 1;
 }

@@ -47,6 +47,7 @@ using WeightId = std::optional<int>;
 struct Program {
   Summary summary;
   std::vector<formats::Array> weights;  // float32
+  std::set<int> linear_weights;         // those that are the matrix of a linear map
   std::vector<Step> steps;              // each reads earlier ones; the last is the output
   int64_t peak_width = 0;               // the most values per node that are alive at once
 };
@@ -86,7 +87,9 @@ class StepReader {
 
   WeightId Weight(const char* field, std::initializer_list<int64_t> shape);
   WeightId OptionalWeight(const char* field, std::initializer_list<int64_t> shape);
+  WeightId LinearWeight(const char* field, int64_t inputs);  // [outputs, inputs]
   int64_t SizeOf(WeightId weight, int dimension) const;
+  std::span<const float> ValuesOf(WeightId weight) const;
 
   template <typename... Pieces>
   void Require(bool condition, const Pieces&... otherwise) {

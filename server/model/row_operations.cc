@@ -11,12 +11,13 @@
 #include <ATen/ops/mish.h>
 #include <ATen/ops/silu.h>
 #include <ATen/ops/softplus.h>
+#include <ATen/ops/where.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 
 #include "server/model/call.h"
-#include "server/model/linear.h"
 
 namespace tilegraph::model {
 namespace {
@@ -25,18 +26,18 @@ using at::Tensor;
 
 // Its inputs are x and, optionally, an addend.
 Operation Linear(StepReader& step) {
-  const WeightId weight = step.Weight("weight", {StepReader::kAny, step.Input()});
+  const WeightId weight = step.LinearWeight("weight", step.Input());
   const int64_t width = step.SizeOf(weight, 0);
   const WeightId bias = step.OptionalWeight("bias", {width});
-  const bool relu = step.Flag("relu");
+  const kernels::Activation activation = ReadActivation(step);
   if (step.HasInput()) step.Require(step.Input() == width, "the addend is not ", width, " wide");
   return {width, [=](Call& call) {
-            LinearTerms terms{.bias = call.Weight(bias), .relu = relu};
+            backend::LinearTerms terms{.bias = call.ExactWeight(bias), .activation = activation};
             if (call.inputs.size() == 2) {
               terms.may_overwrite_addend = call.MayOverwrite(1);
               terms.addend = call.inputs[1];
             }
-            return ApplyLinear(call.inputs[0], call.Weight(weight), terms);
+            return call.pass.weights.linear_maps.at(*weight).Apply(call.inputs[0], terms);
           }};
 }
 
@@ -54,12 +55,21 @@ Operation Unary(StepReader& step) {
   return {step.Input(), [](Call& call) { return std::invoke(kFunction, call.inputs[0]); }};
 }
 
-// An input of width 1 goes with every column of the other.
+// Takes `count` inputs, and returns the widest. One of width 1 goes with every column.
+int64_t BroadcastInputs(StepReader& step, int count) {
+  int64_t width = 1;
+  for (int i = 0; i < count; ++i) {
+    const int64_t next = step.Input();
+    step.Require(width == next || width == 1 || next == 1, "its inputs are ", width, " and ", next,
+                 " wide");
+    width = std::max(width, next);
+  }
+  return width;
+}
+
 template <auto kFunction>
 Operation Binary(StepReader& step) {
-  const int64_t a = step.Input(), b = step.Input();
-  step.Require(a == b || a == 1 || b == 1, "its inputs are ", a, " and ", b, " wide");
-  return {std::max(a, b),
+  return {BroadcastInputs(step, 2),
           [](Call& call) { return std::invoke(kFunction, call.inputs[0], call.inputs[1]); }};
 }
 
@@ -67,8 +77,16 @@ Tensor Add(const Tensor& a, const Tensor& b) { return a.add(b); }
 Tensor Subtract(const Tensor& a, const Tensor& b) { return a.sub(b); }
 Tensor Multiply(const Tensor& a, const Tensor& b) { return a.mul(b); }
 Tensor Divide(const Tensor& a, const Tensor& b) { return a.div(b); }
+Tensor Less(const Tensor& a, const Tensor& b) { return a.lt(b).to(a.scalar_type()); }
+Tensor Equal(const Tensor& a, const Tensor& b) { return a.eq(b).to(a.scalar_type()); }
 Tensor Softmax(const Tensor& x) { return x.softmax(1); }
 Tensor LogSoftmax(const Tensor& x) { return x.log_softmax(1); }
+
+Operation Where(StepReader& step) {
+  return {BroadcastInputs(step, 3), [](Call& call) {
+            return at::where(call.inputs[0].ne(0), call.inputs[1], call.inputs[2]);
+          }};
+}
 
 Operation LeakyRelu(StepReader& step) {
   const double slope = step.Number("slope", 0);
@@ -137,6 +155,18 @@ Operation Slice(StepReader& step) {
   return {stop - start, [=](Call& call) { return call.inputs[0].slice(1, start, stop); }};
 }
 
+Operation Take(StepReader& step) {
+  const int64_t available = step.Input();
+  const WeightId columns = step.Weight("columns", {StepReader::kAny});
+  // On a GPU, a column out of range would poison the context.
+  const auto exists = [&](float column) { return column >= 0 && column < available; };
+  step.Require(std::ranges::all_of(step.ValuesOf(columns), exists),
+               "the columns must be from 0 to ", available - 1);
+  return {step.SizeOf(columns, 0), [=](Call& call) {
+            return call.inputs[0].index_select(1, call.ExactWeight(columns).to(at::kLong));
+          }};
+}
+
 // Cuts each row into `groups` equal parts, such as heads, and combines them.
 Operation Fold(StepReader& step) {
   const int64_t available = step.Input(), groups = step.Integer("groups", 1, available);
@@ -159,12 +189,18 @@ constexpr auto kDefinitions = std::to_array<Definition>({
     {"divide", Binary<Divide>},
     {"maximum", Binary<&Tensor::maximum>},
     {"minimum", Binary<&Tensor::minimum>},
+    {"less", Binary<Less>},
+    {"equal", Binary<Equal>},
+    {"where", Where},
     {"relu", Unary<&Tensor::relu>},
     {"sigmoid", Unary<&Tensor::sigmoid>},
     {"tanh", Unary<&Tensor::tanh>},
     {"exp", Unary<&Tensor::exp>},
     {"log", Unary<&Tensor::log>},
     {"abs", Unary<&Tensor::abs>},
+    {"sign", Unary<&Tensor::sign>},
+    {"sin", Unary<&Tensor::sin>},
+    {"cos", Unary<&Tensor::cos>},
     {"truncate", Unary<&Tensor::trunc>},
     {"silu", Unary<at::silu>},
     {"mish", Unary<at::mish>},
@@ -183,6 +219,7 @@ constexpr auto kDefinitions = std::to_array<Definition>({
     {"normalize", Normalize},
     {"concatenate", Concatenate},
     {"slice", Slice},
+    {"take", Take},
     {"fold", Fold},
 });
 

@@ -25,7 +25,7 @@ struct Summary {
   bool node_local = true;    // a node's row follows from what lies within `hops` of it
   bool pooled = false;       // it returns one row per graph; never node_local
   bool weighted = false;     // some layer reads edge weights
-  int64_t weight_bytes = 0;  // on each device in float32; half as much again for each 16-bit type
+  int64_t weight_bytes = 0;  // in float32, without the copies that linear maps or other types need
 };
 
 }  // namespace tilegraph::model

@@ -11,6 +11,7 @@ import torch_geometric.nn as pyg
 from scipy import sparse
 from tests.end_to_end.accuracy import relative_error
 from tests.end_to_end.planetoid import read_planetoid, train
+from tests.models import community, modules
 from tests.models.layers import (
     HUB,
     ISOLATED,
@@ -21,18 +22,20 @@ from tests.models.layers import (
     small_graphs,
     trained,
 )
-from tests.models.modules import GRAPH_MODELS, NODE_MODELS, plain, weighted
+from tests.models.modules import plain, weighted
 from torch_geometric.utils import to_scipy_sparse_matrix
 
 import tilegraph
 
 # Models are exported on one graph and served on another.
 EXAMPLE, GRAPH = awkward_graph(seed=1, hub_edges=20), awkward_graph(seed=2)
+NODE_MODELS = modules.NODE_MODELS | community.NODE_MODELS
+GRAPH_MODELS = modules.GRAPH_MODELS | community.GRAPH_MODELS
 MODELS = {name: (make, weighted) for name, make in LAYERS.items()} | {
     f"whole-{name}": model for name, model in NODE_MODELS.items()
 }
 NOT_LOCAL = re.compile(
-    r"target_to_source|GCN-(layer|graph)-norm|batch-statistics"
+    r"target_to_source|GCN-(layer|graph)-norm|batch-statistics|fraud"
     r"|^Cheb(?!.*lambda_max).*(weighted|normalization=None)"
 )
 
@@ -101,13 +104,10 @@ def test_precisions_and_repeatability(client, serve, name, precision, bound):
     first, second = (client.infer("under-test", "awkward", everyone, **options) for _ in range(2))
     assert first.dtype == getattr(torch, precision)
     assert torch.equal(first, second)
-    found = relative_error(first.double().numpy(), expected)
-    if (name, precision) == ("GIN", "bfloat16") and bound < found < 2 * bound:
-        pytest.xfail(f"{found:.1e}: seven steps that each round to 8 bits exceed one step's bound")
-    assert found <= bound
+    assert relative_error(first.double().numpy(), expected) <= bound
 
 
-def test_products_large_enough_for_the_fast_path(client, serve):
+def test_products_large_enough_for_many_threads(client, serve):
     def make():
         return pyg.GraphSAGE(WIDTH, 128, 2, aggr="max", project=True)
 

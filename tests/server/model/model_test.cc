@@ -59,6 +59,7 @@ TEST(LoadTest, NamesTheFaultOfADescription) {
       {AfterFeatures(R"({"op": "linear", "inputs": [0], "weight": "one"})"),
        "shape [1], not [any, 1]"},
       {AfterFeatures(R"({"op": "slice", "inputs": [0], "start": 0, "stop": 2})"), "stop is \"2\""},
+      {AfterFeatures(R"({"op": "take", "inputs": [0], "columns": "one"})"), "from 0 to 0"},
       {AfterFeatures(R"({"op": "propagate", "inputs": [0], "reduce": "std"})"), "\"std\", not one"},
       {AfterFeatures(R"({"op": "propagate", "inputs": [0], "relu": 1})"), "neither true nor"},
       {AfterFeatures(R"({"op": "pool", "inputs": [0]}, {"op": "add", "inputs": [0, 1]})"),
