@@ -113,6 +113,7 @@ class Multiplier {
       }
       return columns;
     }
+#pragma GCC unroll 8
     for (auto& row : sums) {
 #pragma GCC unroll 8
       for (Vector& sum : row) sum = Nothing();
@@ -136,6 +137,7 @@ class Multiplier {
     const T* x = static_cast<const T*>(args_.x) + slab.start;
     const int64_t width = args_.width;
     const auto* scales = static_cast<const Sum*>(args_.column_scale);
+    const int last = (kVectors - 1) * kLanes + slab.last_lanes - 1;
     const bool weighted = args_.weighted && matrix_.values != nullptr;
 #pragma GCC unroll 8
     for (Vector& sum : sums) sum = Nothing();
@@ -147,6 +149,7 @@ class Multiplier {
         for (int at = kLineElements; at < kVectors * kLanes; at += kLineElements) {
           __builtin_prefetch(x + later * width + at);
         }
+        __builtin_prefetch(x + later * width + last);  // a row may start anywhere in a line
       }
       if (scales != nullptr) __builtin_prefetch(scales + later);
       const T* source = x + columns[i] * width;

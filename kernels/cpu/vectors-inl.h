@@ -30,8 +30,10 @@ void WithElementType(DType type, Function function) {
 template <typename Tag, typename T>
 HWY_INLINE hn::Vec<Tag> LoadWidened(Tag tag, const T* from, int count) {
   const hn::Rebind<T, Tag> narrow;
-  const auto loaded =
-      count >= int{hn::MaxLanes(tag)} ? hn::LoadU(narrow, from) : hn::LoadN(narrow, from, count);
+  // Where masks are cheap, the branch is for the compiler alone.
+  const bool whole =
+      (HWY_MEM_OPS_MIGHT_FAULT || __builtin_constant_p(count)) && count >= int{hn::MaxLanes(tag)};
+  const auto loaded = whole ? hn::LoadU(narrow, from) : hn::LoadN(narrow, from, count);
   if constexpr (std::is_same_v<T, hn::TFromD<Tag>>) {
     return loaded;
   } else {
