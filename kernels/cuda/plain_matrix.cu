@@ -1,5 +1,6 @@
 // SpMM straight from CSR, in one launch, for a matrix that no planning would repay. A block takes
 // one row: its warps take turns through the entries, and a warp's threads span the width.
+#include <algorithm>
 #include <string>
 #include <utility>
 
@@ -7,22 +8,20 @@
 #include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/plain_matrix.h"
 #include "kernels/format/arithmetic.h"
+#include "kernels/format/longest_row.h"
+#include "kernels/format/weight_of.h"
 
 namespace tilegraph::kernels::cuda {
 namespace {
 
-constexpr int kWarps = 8;
+constexpr int kMostWarps = 8;
 constexpr int kInFlight = 4;
 
 template <typename T>
 __device__ Sums<T> TermOf(const CsrView& matrix, const SpmmArgs& args, int entry, int feature) {
   const int column = __ldg(matrix.columns + entry);
   SumOf<T> factor = ScaleAt<T>(args.column_scale, column);
-  if (args.weighted && matrix.values != nullptr) {
-    factor *= matrix.value_type == DType::kFloat32
-                  ? SumOf<T>(static_cast<const float*>(matrix.values)[entry])
-                  : SumOf<T>(static_cast<const double*>(matrix.values)[entry]);
-  }
+  if (args.weighted) factor *= WeightOf<SumOf<T>>(matrix, entry);
   if (args.reduce == Reduce::kMin) factor = -factor;
   Sums<T> term = Widen<T>(LoadFromRow<T>(args, args.x, column, feature));
 #pragma unroll
@@ -31,11 +30,11 @@ __device__ Sums<T> TermOf(const CsrView& matrix, const SpmmArgs& args, int entry
 }
 
 template <typename T>
-__global__ void __launch_bounds__(kWarps* kWarpSize)
+__global__ void __launch_bounds__(kMostWarps* kWarpSize)
     PlainKernel(const CsrView matrix, const SpmmArgs args, int slices) {
-  __shared__ Sums<T> of_warp[kWarps][kWarpSize];
+  __shared__ Sums<T> of_warp[kMostWarps][kWarpSize];
   const int row = blockIdx.x / slices, warp = threadIdx.x / kWarpSize;
-  const int lane = threadIdx.x % kWarpSize;
+  const int lane = threadIdx.x % kWarpSize, warps = blockDim.x / kWarpSize;
   const int feature = (blockIdx.x % slices * kWarpSize + lane) * kPacketSize<T>;
   const int begin = matrix.offsets[row], end = matrix.offsets[row + 1];
   const bool extreme = args.reduce == Reduce::kMax || args.reduce == Reduce::kMin;
@@ -44,11 +43,11 @@ __global__ void __launch_bounds__(kWarps* kWarpSize)
 
   // In double, so that rounding does not grow with the length of a hub's row.
   auto total = Lanes<double, kPacketSize<T>>::All(nothing.at[0]);
-  for (int first = begin + warp; first < end && feature < args.width; first += kWarps * kInFlight) {
+  for (int first = begin + warp; first < end && feature < args.width; first += warps * kInFlight) {
     Sums<T> terms[kInFlight];
 #pragma unroll
     for (int i = 0; i < kInFlight; ++i) {
-      const int entry = first + i * kWarps;
+      const int entry = first + i * warps;
       terms[i] = entry < end ? TermOf<T>(matrix, args, entry, feature) : nothing;
     }
 #pragma unroll
@@ -65,22 +64,27 @@ __global__ void __launch_bounds__(kWarps* kWarpSize)
   if (warp > 0 || feature >= args.width) return;
 
   Sums<T> sums = nothing;
-  for (const auto& part : of_warp) {
+  for (int part = 0; part < warps; ++part) {
 #pragma unroll
-    for (int k = 0; k < kPacketSize<T>; ++k) sums.at[k] = merge(sums.at[k], part[lane].at[k]);
+    for (int k = 0; k < kPacketSize<T>; ++k)
+      sums.at[k] = merge(sums.at[k], of_warp[part][lane].at[k]);
   }
   FinishRow<T>(args, row, feature, sums, end - begin, RowTerms<T>::Load(args, row, feature));
 }
 
 class PlainMatrix final : public PreparedMatrix {
  public:
-  PlainMatrix(const CsrView& matrix, std::shared_ptr<void> memory, int64_t bytes)
-      : matrix_(matrix), memory_(std::move(memory)), bytes_(bytes) {}
+  PlainMatrix(const CsrView& matrix, int32_t longest_row, std::shared_ptr<void> memory,
+              int64_t bytes)
+      : matrix_(matrix),
+        warps_(std::clamp<int>(DivideUp(longest_row, 2 * kInFlight), 1, kMostWarps)),
+        memory_(std::move(memory)),
+        bytes_(bytes) {}
 
   absl::Status Spmm(const SpmmArgs& args, const Context& context) const override {
     return WithElementType(args.type, [&]<typename T>(std::type_identity<T>) {
       const int64_t slices = DivideUp(args.width, kWarpSize * kPacketSize<T>);
-      return Launch(PlainKernel<T>, {matrix_.rows * slices, kWarps * kWarpSize}, {context.stream},
+      return Launch(PlainKernel<T>, {matrix_.rows * slices, warps_ * kWarpSize}, {context.stream},
                     matrix_, args, slices);
     });
   }
@@ -90,6 +94,7 @@ class PlainMatrix final : public PreparedMatrix {
 
  private:
   const CsrView matrix_;
+  const int warps_;
   const std::shared_ptr<void> memory_;
   const int64_t bytes_;
 };
@@ -114,7 +119,8 @@ absl::StatusOr<std::unique_ptr<PreparedMatrix>> UploadPlain(const Csr& matrix,
   // From pageable memory, the call returns once it has read the bytes.
   TG_CUDA(cudaMemcpyAsync(memory.get(), packed.data(), packed.size(), cudaMemcpyHostToDevice,
                           context.stream));
-  return std::make_unique<PlainMatrix>(view, std::move(memory), std::ssize(packed));
+  return std::make_unique<PlainMatrix>(view, LongestRow(matrix), std::move(memory),
+                                       std::ssize(packed));
 }
 
 }  // namespace tilegraph::kernels::cuda

@@ -6,13 +6,14 @@
 #include "server/engine/cost.h"
 #include "server/engine/forward.h"
 #include "server/engine/operands.h"
+#include "server/model/scope.h"
 
 namespace tilegraph::engine {
 namespace {
 
 // A request's graphs, checked.
 struct Batch {
-  std::shared_ptr<const kernels::Csr> matrix;
+  kernels::Csr matrix;
   std::vector<int32_t> sizes;  // empty for one graph
 };
 
@@ -71,7 +72,7 @@ absl::StatusOr<Batch> Assemble(Engine& engine, Call& call, const SmallGraphsRequ
   TG_ASSIGN_OR_RETURN(kernels::Values weights, Weights(engine, call, request.weights));
   TG_ASSIGN_OR_RETURN(kernels::Csr matrix, kernels::CsrFromCoordinates<int64_t>(
                                                nodes, nodes, targets, sources, std::move(weights)));
-  Batch batch{std::make_shared<const kernels::Csr>(std::move(matrix))};
+  Batch batch{std::move(matrix)};
   if (request.batch.defined()) {
     TG_ASSIGN_OR_RETURN(const auto graph_of, Indices(engine, call, "batch", request.batch,
                                                      engine.limits().query_nodes.value));
@@ -82,17 +83,16 @@ absl::StatusOr<Batch> Assemble(Engine& engine, Call& call, const SmallGraphsRequ
 
 absl::StatusOr<Dense> Run(Engine& engine, Call& call, backend::Device& device,
                           const store::ModelVersion& version, const SmallGraphsRequest& request) {
-  TG_ASSIGN_OR_RETURN(const Batch batch, Assemble(engine, call, request));
+  TG_ASSIGN_OR_RETURN(Batch batch, Assemble(engine, call, request));
   TG_RETURN_IF_ERROR(version.ReserveOn(device));
   TG_ASSIGN_OR_RETURN(const at::Tensor features, OnDevice(call, request.features, device));
   const model::Model& model = *version.model;
-  const int64_t rows = std::max<int64_t>(batch.matrix->rows, std::ssize(batch.sizes));
-  const int64_t bytes = kernels::PrepareBytes(*batch.matrix) +
-                        model.WorkBytes(rows, batch.matrix->entries(), request.precision);
+  const int64_t rows = std::max<int64_t>(batch.matrix.rows, std::ssize(batch.sizes));
+  const int64_t bytes = kernels::PrepareBytes(batch.matrix) +
+                        model.WorkBytes(rows, batch.matrix.entries(), request.precision);
   std::shared_ptr<const backend::Graph> graph;  // until the device has finished with it
   return Compute(call, device, bytes, [&]() -> absl::StatusOr<at::Tensor> {
-    TG_ASSIGN_OR_RETURN(auto matrix,
-                        backend::SparseMatrix::Prepare(device, batch.matrix, {.transient = true}));
+    TG_ASSIGN_OR_RETURN(auto matrix, model::PrepareTransient(device, std::move(batch.matrix)));
     graph = backend::Graph::Create(std::move(matrix), features);
     return model.Forward(*graph, {.type = request.precision, .graph_sizes = batch.sizes});
   });

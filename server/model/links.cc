@@ -1,6 +1,7 @@
 #include "server/model/links.h"
 
 #include <ATen/ops/empty.h>
+#include <ATen/ops/sum.h>
 
 #include <algorithm>
 #include <cmath>
@@ -23,17 +24,18 @@ std::span<const int32_t> ChunkAt(std::span<const int32_t> all, int64_t start, in
 
 at::Tensor LinkScores(const at::Tensor& rows, std::span<const int32_t> sources,
                       std::span<const int32_t> targets) {
-  const auto take = [&](std::span<const int32_t> nodes) {
-    at::Tensor indices = at::empty(std::ssize(nodes), at::kInt);
-    std::ranges::copy(nodes, indices.data_ptr<int32_t>());
-    return rows.index_select(0, indices.to(rows.device())).to(at::kFloat);
-  };
   at::Tensor scores = at::empty(std::ssize(sources), rows.options().dtype(at::kFloat));
   const int64_t chunk = ChunkRows(rows.size(1));
   for (int64_t start = 0; start < std::ssize(sources); start += chunk) {
-    const at::Tensor products =
-        take(ChunkAt(sources, start, chunk)).mul_(take(ChunkAt(targets, start, chunk)));
-    scores.narrow(0, start, products.size(0)).copy_(products.sum(1));
+    const int64_t pairs = std::ssize(ChunkAt(sources, start, chunk));
+    const at::Tensor nodes = at::empty(2 * pairs, at::kInt);
+    std::ranges::copy(ChunkAt(sources, start, chunk), nodes.data_ptr<int32_t>());
+    std::ranges::copy(ChunkAt(targets, start, chunk), nodes.data_ptr<int32_t>() + pairs);
+    // From memory that is not pinned, even this copy has read its source when it returns.
+    const at::Tensor placed = nodes.to(rows.device(), at::kInt, /*non_blocking=*/true);
+    const auto ends = rows.index_select(0, placed).to(at::kFloat).chunk(2);
+    at::Tensor part = scores.narrow(0, start, pairs);
+    at::sum_out(part, ends[0].mul_(ends[1]), 1);
   }
   return scores;
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "common/status.h"
+#include "kernels/format/longest_row.h"
 
 namespace tilegraph::model {
 namespace {
@@ -107,8 +108,12 @@ at::Tensor UploadIndices(const backend::Device& device, std::span<const int32_t>
 }
 
 absl::StatusOr<Matrix> PrepareTransient(backend::Device& device, kernels::Csr matrix) {
-  return backend::SparseMatrix::Prepare(
-      device, std::make_shared<const kernels::Csr>(std::move(matrix)), {.transient = true});
+  // Planning on the host takes longer than the products, unless a row is too long for one block.
+  constexpr int32_t kLongestPlainRow = 4096;
+  const bool plain = kernels::LongestRow(matrix) <= kLongestPlainRow;
+  return backend::SparseMatrix::Prepare(device,
+                                        std::make_shared<const kernels::Csr>(std::move(matrix)),
+                                        {.transient = true, .plain = plain});
 }
 
 }  // namespace tilegraph::model
