@@ -14,8 +14,6 @@ import csv
 import gc
 import math
 import statistics
-import tempfile
-import time
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,9 +23,9 @@ import scipy.sparse
 import standins
 import torch
 import torch_geometric.nn as pyg
-from harness import SERVER, median_ms, running
+from harness import SERVER, compute_ms, median_ms, running, wall_ms
+from models import serve
 from torch import Tensor
-from torch_geometric.data import Data
 
 import tilegraph
 
@@ -62,16 +60,13 @@ def read_graph(graph: str, device: torch.device) -> Any:
 
 
 def time_server(client: tilegraph.Client, model: torch.nn.Module, repeats: int) -> float:
-    example = Data(x=torch.randn(50, model.in_channels), edge_index=torch.randint(50, (2, 200)))
-    with tempfile.TemporaryDirectory() as folder:
-        client.load_model("model", tilegraph.export(model, folder, example=example), graph="graph")
+    serve(client, "model", model, model.in_channels)
 
     def run() -> float:
-        output = client.infer("model", keep=True, bypass_cache=True)
-        trace = tilegraph.last_trace()
+        output = client.infer("model", "graph", keep=True, bypass_cache=True)
+        ms = compute_ms()
         client.release(output)
-        assert trace is not None
-        return trace.compute_ms
+        return ms
 
     return median_ms(run, repeats)
 
@@ -79,15 +74,13 @@ def time_server(client: tilegraph.Client, model: torch.nn.Module, repeats: int) 
 def time_pyg(model: torch.nn.Module, x: Tensor, edges: Tensor, repeats: int) -> tuple[float, Any]:
     """The time and the output; infinity and None if it runs out of memory."""
 
-    def run() -> float:
-        start = time.perf_counter()
+    def run() -> None:
         model(x, edges)
         if x.is_cuda:
             torch.cuda.synchronize(x.device)
-        return 1000 * (time.perf_counter() - start)
 
     try:
-        return median_ms(run, repeats), model(x, edges).cpu()
+        return median_ms(lambda: wall_ms(run), repeats), model(x, edges).cpu()
     except torch.OutOfMemoryError:
         return math.inf, None
 
@@ -114,7 +107,11 @@ def measure(graph: str, arguments: argparse.Namespace) -> Iterator[dict[str, Any
             ms = time_server(client, make_model(name, *widths), repeats)
             # The server's allocator keeps what it has taken, so this is its peak so far.
             gigabytes = before - free_gigabytes(device)
-            served[name] = ms, gigabytes, torch.tensor(client.infer("model", bypass_cache=True))
+            served[name] = (
+                ms,
+                gigabytes,
+                torch.tensor(client.infer("model", "graph", bypass_cache=True)),
+            )
 
     x = x.to(device)
     parts = (torch.as_tensor(part, device=device) for part in (matrix.indptr, matrix.indices))
