@@ -2,6 +2,7 @@
 // line of a row. A block's warps take neighbouring bundles, whose rows share columns, so the L1
 // cache does here what a tile does on the Tensor Cores.
 #include "kernels/cuda/epilogue.cuh"
+#include "kernels/cuda/gather_vector.h"
 #include "kernels/cuda/launch.cuh"
 #include "kernels/format/arithmetic.h"
 #include "kernels/format/gather_program.h"
@@ -274,6 +275,7 @@ auto KernelFor(const Product& product, const DeviceProgram& program, const Sourc
 
 absl::Status Gather(const Product& product, const DeviceProgram& program, const Source& source,
                     const GatherLaunch& launch, const Queue& queue) {
+  if (SumsVector(product.args)) return GatherVector(product, program, queue);
   return WithElementType(product.args.type, [&]<typename T>(std::type_identity<T>) {
     const int64_t runs = DivideUp(program.bundles, launch.bundles_per_block);
     const int64_t slice_groups =

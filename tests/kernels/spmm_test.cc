@@ -98,6 +98,7 @@ TEST_P(SpmmTest, MatchesFloat64OnEveryShape) {
       for (const DType type : kTypes) {
         Check(Plain(type, 8 << random_() % 5));
         Check(WithRandomOptions(Plain(type, 1 + random_() % 70)));
+        Check(WithRandomOptions(Plain(type, 1)));
       }
     }
   }
