@@ -7,30 +7,12 @@
 
 namespace tilegraph::kernels {
 
-absl::Status Sddmm(const CsrView& matrix, const Segments& segments, const SddmmArgs& args,
-                   [[maybe_unused]] bool on_gpu, [[maybe_unused]] const Context& context) {
+absl::Status Run(const AlgebraArgs& args, [[maybe_unused]] const std::optional<Gpu>& gpu,
+                 [[maybe_unused]] const Context& context) {
 #if TILEGRAPH_CUDA
-  if (on_gpu) return cuda::Sddmm(matrix, segments, args, context);
+  if (gpu) return std::visit([&](const auto& own) { return cuda::Run(own, *gpu, context); }, args);
 #endif
-  cpu::Sddmm(matrix, segments, args);
-  return absl::OkStatus();
-}
-
-absl::Status Spgemm(const SpgemmArgs& args, [[maybe_unused]] bool on_gpu,
-                    [[maybe_unused]] const Context& context) {
-#if TILEGRAPH_CUDA
-  if (on_gpu) return cuda::Spgemm(args, context);
-#endif
-  cpu::Spgemm(args);
-  return absl::OkStatus();
-}
-
-absl::Status Orthogonalize(const OrthogonalizeArgs& args, [[maybe_unused]] bool on_gpu,
-                           [[maybe_unused]] const Context& context) {
-#if TILEGRAPH_CUDA
-  if (on_gpu) return cuda::Orthogonalize(args, context);
-#endif
-  cpu::Orthogonalize(args);
+  std::visit([](const auto& own) { cpu::Run(own); }, args);
   return absl::OkStatus();
 }
 

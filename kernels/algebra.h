@@ -1,22 +1,22 @@
 #pragma once
 
+#include <optional>
+#include <variant>
+
 #include "absl/status/status.h"
 #include "kernels/format/context.h"
-#include "kernels/format/csr.h"
 #include "kernels/format/orthogonalize_args.h"
 #include "kernels/format/sddmm_args.h"
-#include "kernels/format/segments.h"
 #include "kernels/format/spgemm_args.h"
+#include "kernels/plan/gpu.h"
 
-// All pointers are to the memory of the device that runs the kernel. Each kernel gives the same
-// bits on every run.
 namespace tilegraph::kernels {
 
-absl::Status Sddmm(const CsrView& matrix, const Segments& segments, const SddmmArgs& args,
-                   bool on_gpu, const Context& context);
+using AlgebraArgs =
+    std::variant<SddmmArgs, CountTermsArgs, SpgemmArgs, KeepLargestArgs, OrthogonalizeArgs>;
 
-absl::Status Spgemm(const SpgemmArgs& args, bool on_gpu, const Context& context);
-
-absl::Status Orthogonalize(const OrthogonalizeArgs& args, bool on_gpu, const Context& context);
+// Runs the kernel that `args` describe, on `gpu` or on the CPU. All pointers are to that device's
+// memory. Each kernel gives the same bits on every run.
+absl::Status Run(const AlgebraArgs& args, const std::optional<Gpu>& gpu, const Context& context);
 
 }  // namespace tilegraph::kernels

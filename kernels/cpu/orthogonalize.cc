@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <numeric>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "kernels/cpu/algebra.h"
@@ -20,7 +21,7 @@ void Sweep(const OrthogonalizeArgs& args, std::span<const double> parts, Use use
 #pragma omp parallel for if (args.length * args.count > kParallelElements)
   for (int64_t chunk = 0; chunk < chunks; ++chunk) {
     const int64_t begin = chunk * kChunk, size = std::min(kChunk, args.length - begin);
-    double* w = args.w + begin;
+    double* w = args.vector(args.target) + begin;
     for (int64_t i = 0; i < std::ssize(parts); ++i) {
       const double part = parts[i];
       if (part == 0) continue;
@@ -32,15 +33,15 @@ void Sweep(const OrthogonalizeArgs& args, std::span<const double> parts, Use use
   }
 }
 
-// Removes `parts`, and returns w's dot product with each vector from `first` on, and with itself.
+// Removes `parts`, and returns w's dot product with each vector from `first` on.
 std::vector<double> RemoveAndMeasure(const OrthogonalizeArgs& args, std::span<const double> parts,
                                      int32_t first) {
-  const int64_t count = args.count + 1;
+  const int64_t count = args.count;
   std::vector<double> by_chunk(ChunksOf(args) * count);
   Sweep(args, parts, [&](int64_t chunk, int64_t begin, int64_t size) {
-    const double* w = args.w + begin;
+    const double* w = args.vector(args.target) + begin;
     for (int64_t i = first; i < count; ++i) {
-      const double* vector = i < args.count ? args.vector(i) + begin : w;
+      const double* vector = args.vector(i) + begin;
       double dot = 0;
 #pragma omp simd reduction(+ : dot) simdlen(8)
       for (int64_t e = 0; e < size; ++e) dot += vector[e] * w[e];
@@ -54,21 +55,20 @@ std::vector<double> RemoveAndMeasure(const OrthogonalizeArgs& args, std::span<co
 
 }  // namespace
 
-void Orthogonalize(const OrthogonalizeArgs& args) {
+void Run(const OrthogonalizeArgs& args) {
   std::vector<double> coupled = RemoveAndMeasure(args, {}, args.first_coupled);
-  coupled.pop_back();
+  coupled[args.target] = 0;
   std::vector<double> rest = RemoveAndMeasure(args, coupled, 0);
-  const double whole = rest.back();
-  rest.pop_back();
+  const double whole = std::exchange(rest[args.target], 0);
 
   const double length =
       RemainingLength(whole, std::inner_product(rest.begin(), rest.end(), rest.begin(), 0.0));
   const double scale = length > 0 ? 1 / length : 0;
-  double* appended = args.vector(args.count);
+  double* w = args.vector(args.target);
   Sweep(args, rest, [&](int64_t /*chunk*/, int64_t begin, int64_t size) {
-    for (int64_t e = begin; e < begin + size; ++e) appended[e] = args.w[e] * scale;
+    for (int64_t e = begin; e < begin + size; ++e) w[e] *= scale;
   });
-  args.coefficients[0] = args.count > 0 ? coupled.back() + rest.back() : 0;
+  args.coefficients[0] = coupled[args.source] + rest[args.source];
   args.coefficients[1] = length;
 }
 

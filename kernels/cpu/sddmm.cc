@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <numeric>
 
 #include "kernels/cpu/algebra.h"
@@ -7,8 +8,7 @@
 namespace tilegraph::kernels::cpu {
 namespace {
 
-constexpr int64_t kParallelElements = 1 << 17;
-constexpr int kPrefetchEntries = 4;
+constexpr int64_t kParallelElements = 1 << 14;
 constexpr int kLineBytes = 64;
 
 template <typename T>
@@ -24,29 +24,31 @@ T Dot(const T* x, const T* y, int width) {
 }
 
 template <typename T>
-void ScoreSegments(const CsrView& matrix, const Segments& segments, const SddmmArgs& args) {
-  const int64_t width = args.width;
-  const auto y_of = [&](int32_t entry) {
-    return static_cast<const T*>(args.y) + matrix.columns[entry] * width;
-  };
-#pragma omp parallel for schedule(dynamic, 64) if (matrix.entries * width > kParallelElements)
-  for (int64_t i = 0; i < segments.size(); ++i) {
-    const Segment segment = segments[i];
-    const T* x = static_cast<const T*>(args.x) + segment.row * width;
-    for (int32_t entry = segment.begin; entry < segment.end; ++entry) {
-      const T* ahead = y_of(std::min(entry + kPrefetchEntries, matrix.entries - 1));
-      for (int64_t c = 0; c < width; c += kLineBytes / sizeof(T)) __builtin_prefetch(ahead + c);
+void ScoreTiles(const SddmmArgs& args) {
+  const int64_t width = args.width, count = std::ssize(args.tiles);
+  const T *x = static_cast<const T*>(args.x), *y = static_cast<const T*>(args.y);
+#pragma omp parallel for schedule(dynamic, 64) if (count * width > kParallelElements)
+  for (int64_t i = 0; i < count; ++i) {
+    const ScoreTile &tile = args.tiles[i], &ahead = args.tiles[std::min(i + 1, count - 1)];
+    for (const int32_t column : ahead.columns) {
+      for (int64_t c = 0; c < width; c += kLineBytes / sizeof(T)) {
+        __builtin_prefetch(y + column * width + c);
+      }
+    }
+    for (uint32_t cells = tile.cells; cells != 0; cells &= cells - 1) {
+      const int cell = std::countr_zero(cells);
+      const int r = cell / ScoreTile::kColumns, c = cell % ScoreTile::kColumns;
+      const int32_t entry = tile.EntryOf(r, c);
       static_cast<T*>(args.scores)[args.order ? args.order[entry] : entry] =
-          Dot(x, y_of(entry), args.width);
+          Dot(x + tile.rows[r] * width, y + tile.columns[c] * width, args.width);
     }
   }
 }
 
 }  // namespace
 
-void Sddmm(const CsrView& matrix, const Segments& segments, const SddmmArgs& args) {
-  (args.type == DType::kFloat64 ? ScoreSegments<double> : ScoreSegments<float>)(matrix, segments,
-                                                                                args);
+void Run(const SddmmArgs& args) {
+  (args.type == DType::kFloat64 ? ScoreTiles<double> : ScoreTiles<float>)(args);
 }
 
 }  // namespace tilegraph::kernels::cpu

@@ -2,17 +2,17 @@
 
 #include "absl/status/status.h"
 #include "kernels/format/context.h"
-#include "kernels/format/csr.h"
 #include "kernels/format/orthogonalize_args.h"
 #include "kernels/format/sddmm_args.h"
-#include "kernels/format/segments.h"
 #include "kernels/format/spgemm_args.h"
+#include "kernels/plan/gpu.h"
 
 namespace tilegraph::kernels::cuda {
 
-absl::Status Sddmm(const CsrView& matrix, const Segments& segments, const SddmmArgs& args,
-                   const Context& context);
-absl::Status Spgemm(const SpgemmArgs& args, const Context& context);
-absl::Status Orthogonalize(const OrthogonalizeArgs& args, const Context& context);
+absl::Status Run(const SddmmArgs& args, const Gpu& gpu, const Context& context);
+absl::Status Run(const CountTermsArgs& args, const Gpu& gpu, const Context& context);
+absl::Status Run(const SpgemmArgs& args, const Gpu& gpu, const Context& context);
+absl::Status Run(const KeepLargestArgs& args, const Gpu& gpu, const Context& context);
+absl::Status Run(const OrthogonalizeArgs& args, const Gpu& gpu, const Context& context);
 
 }  // namespace tilegraph::kernels::cuda

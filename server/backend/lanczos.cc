@@ -2,7 +2,9 @@
 //
 // The vectors grown from one start hold only one copy of a repeated eigenvalue, and graphs repeat
 // theirs: once for each component, say. So a round locks the pairs that it found, and the next one
-// starts afresh, orthogonal to them, until a round finds nothing that belongs among the largest.
+// starts afresh, orthogonal to them, until nothing is left that belongs among the largest. Most
+// matrices have nothing more after one round, and a probe shows that for a fraction of a round's
+// cost.
 //
 // Steps are queued without waiting for the device. The host sees their coefficients a batch
 // at a time, and solves the small projected problem itself.
@@ -11,6 +13,7 @@
 #include <ATen/Context.h>
 #include <ATen/ops/block_diag.h>
 #include <ATen/ops/empty.h>
+#include <ATen/ops/empty_like.h>
 #include <ATen/ops/eye.h>
 #include <ATen/ops/linalg_eigh.h>
 #include <ATen/ops/linalg_vector_norm.h>
@@ -20,18 +23,24 @@
 #include <cmath>
 #include <numeric>
 #include <span>
+#include <utility>
 
 #include "common/status.h"
 #include "kernels/algebra.h"
+#include "kernels/format/arithmetic.h"
 
 namespace tilegraph::backend {
 namespace {
 
 constexpr int32_t kFirstSteps = 12;
 constexpr double kRoundingNoise = 4e-15;  // of a product, relative to the norm
-// A round that has found nothing ends once its top Ritz vector has at most this much of any
-// eigenvector that would count. Steps favour those, so this is about the chance of missing one.
-constexpr double kMostHiddenPart = 1e-4;
+
+constexpr int32_t kProbeVectors = 3;
+constexpr int32_t kProbeSteps = 8;      // between two looks at the result
+constexpr double kChanceOfMiss = 1e-6;  // that a probe overlooks an eigenvalue
+// The same beside a further copy of the last value, for one that is larger by the tolerance. The
+// chance then falls in proportion as the distance grows.
+constexpr double kChanceOfMissAtTie = 1e-2;
 
 constexpr int32_t CapacityFor(int32_t k) { return std::max(2 * k, k + 32); }
 static_assert(kMostEigenpairs + CapacityFor(kMostEigenpairs) < kernels::kMostBasisVectors);
@@ -39,6 +48,8 @@ static_assert(kMostEigenpairs + CapacityFor(kMostEigenpairs) < kernels::kMostBas
 int64_t BasisVectors(int64_t rows, int32_t k) {
   return std::min<int64_t>(k + CapacityFor(k), rows) + 1;
 }
+
+int64_t PaddedLength(int64_t rows) { return kernels::RoundUp(rows, kernels::kBasisAlignment); }
 
 // How many more steps should bring a residual to its goal, if the last `steps` took it from
 // `before` to `now`; at most `most`. Convergence speeds up, so this is rarely too few.
@@ -51,6 +62,40 @@ int32_t StepsToGoal(int32_t steps, double before, double now, double goal, int32
 std::vector<double> ToVector(const at::Tensor& host) {
   return {host.const_data_ptr<double>(), host.const_data_ptr<double>() + host.numel()};
 }
+
+// One product: the basis vector `target` becomes M times `source`, orthogonal to the first `count`.
+struct Step {
+  int32_t source, target;
+  int32_t first_coupled, count;
+};
+
+// What a step adds to the tridiagonal matrix: on the diagonal, and beside it.
+struct Coefficients {
+  double alpha, beta;
+};
+
+// Plain Lanczos makes its j-th vector p(M) times the start, for a polynomial p whose roots are the
+// Ritz values. This follows p at one point, for as long as they are all below it.
+class LanczosPolynomial {
+ public:
+  explicit LanczosPolynomial(double point) : point_(point) {}
+
+  void Advance(Coefficients step) {
+    if (passed_) return;
+    const double rise = (point_ - step.alpha) * value_ - coupled_;
+    passed_ = rise <= 0;
+    coupled_ = step.beta * std::exchange(value_, rise / step.beta);
+  }
+
+  bool passed() const { return passed_; }  // a Ritz value has reached the point
+  double value() const { return value_; }
+
+ private:
+  const double point_;
+  double value_ = 1;
+  double coupled_ = 0;  // the last beta times the value before
+  bool passed_ = false;
+};
 
 // The eigenpairs of the projected matrix, largest first.
 struct RitzPairs {
@@ -67,20 +112,23 @@ class Lanczos {
         problem_(problem),
         context_(device.context()),
         float64_(at::dtype(at::kDouble).device(device.torch_device())),
-        // SpMM would copy a vector that is not aligned to 16 bytes.
-        basis_(at::empty({BasisVectors(problem.rows, problem.k), problem.rows + problem.rows % 2},
-                         float64_)
-                   .narrow(1, 0, problem.rows)),
+        basis_(at::empty({BasisVectors(problem.rows, problem.k), PaddedLength(problem.rows)},
+                         float64_)),
+        columns_(basis_.narrow(1, 0, problem.rows).unsqueeze(2)),
         coefficients_(at::empty({CapacityFor(problem.k), 2}, float64_)),
         random_(at::globalContext().defaultGenerator(device.torch_device()).clone()),
         norm_(problem.least_norm) {
     random_.set_current_seed(0);
+    basis_.slice(1, problem.rows).zero_();
   }
 
   absl::StatusOr<Eigenpairs> Solve() {
     while (locked() < problem_.rows) {
       TG_ASSIGN_OR_RETURN(const double largest_left, RunRound());
-      if (locked() == problem_.k && largest_left <= values_.back() + Tolerance()) break;
+      if (locked() < problem_.k) continue;
+      if (largest_left <= values_.back() + Tolerance()) break;
+      TG_ASSIGN_OR_RETURN(const bool more, Probe());
+      if (!more) break;
     }
     return Finish();
   }
@@ -98,74 +146,110 @@ class Lanczos {
     const int32_t capacity = std::min<int64_t>(CapacityFor(problem_.k), problem_.rows - locked());
     projected_ = at::zeros({capacity + 1, capacity + 1}, at::kDouble);
     size_ = kept_ = 0;
-    TG_RETURN_IF_ERROR(Append(at::empty({problem_.rows}, float64_).normal_(0, 1, random_), locked(),
-                              /*first_coupled=*/0, /*slot=*/0));
+    TG_RETURN_IF_ERROR(StartAtRandom());
     int32_t steps = std::max(kFirstSteps, problem_.k);
     for (double before = 0;; before = residual_) {
-      if (products_ >= problem_.max_products) return NotConverged();
-      steps = std::min({steps, capacity - size_, problem_.max_products - products_});
+      steps = std::min(steps, capacity - size_);
       TG_RETURN_IF_ERROR(Extend(steps));
       const RitzPairs pairs = SolveProjected();
       const int32_t wanted = CountWanted(pairs.values);
       residual_ =
           std::abs(std::ranges::max(std::span(pairs.couplings).first(std::max(wanted, 1)), {},
                                     [](double coupling) { return std::abs(coupling); }));
-      const double top = pairs.values.front();
-      const double goal =
-          std::max(LockTolerance(), wanted > 0 ? 0 : kMostHiddenPart * (values_.back() - top));
-      if (residual_ <= goal) {
+      if (residual_ <= LockTolerance()) {
         if (wanted > 0) Lock(pairs, wanted);
-        return top;
+        return pairs.values.front();
       }
-      steps = StepsToGoal(steps, before > 0 ? before : norm_, residual_, goal, size_);
+      steps = StepsToGoal(steps, before > 0 ? before : norm_, residual_, LockTolerance(), size_);
       if (size_ == capacity) Restart(pairs, wanted + (capacity - wanted) * 2 / 5);
     }
   }
 
-  absl::Status Append(const at::Tensor& w, int32_t count, int32_t first_coupled, int32_t slot) {
-    return kernels::Orthogonalize({.length = problem_.rows,
-                                   .stride = basis_.stride(0),
-                                   .basis = basis_.data_ptr<double>(),
-                                   .count = count,
-                                   .first_coupled = first_coupled,
-                                   .w = w.data_ptr<double>(),
-                                   .coefficients = coefficients_.data_ptr<double>() + 2 * slot},
-                                  device_.gpu().has_value(), context_);
+  // Whether an eigenvalue that is not locked may belong among the largest. This is plain Lanczos,
+  // which keeps three vectors. Its polynomial rises beyond its roots, so the start has at most
+  // 1/p(x) of any eigenvector above x, where a random start has about 1/√rows.
+  absl::StatusOr<bool> Probe() {
+    if (locked() + kProbeVectors > problem_.rows) return true;
+    basis_.narrow(0, locked(), kProbeVectors).zero_();
+    TG_RETURN_IF_ERROR(StartAtRandom());
+    LanczosPolynomial above(values_.back() + Tolerance()), below(values_.back() - Tolerance());
+    for (int32_t taken = 0;; taken += kProbeSteps) {
+      TG_ASSIGN_OR_RETURN(const auto steps, Take(kProbeSteps, [&](int32_t i) {
+                            return Step{.source = locked() + (taken + i) % kProbeVectors,
+                                        .target = locked() + (taken + i + 1) % kProbeVectors,
+                                        .first_coupled = locked(),
+                                        .count = locked() + kProbeVectors};
+                          }));
+      for (const Coefficients& step : steps) {
+        above.Advance(step);
+        below.Advance(step);
+        if (above.passed()) return true;
+        const double chance = std::sqrt(problem_.rows) / above.value();
+        if (chance <= (below.passed() ? kChanceOfMissAtTie : kChanceOfMiss)) return false;
+      }
+    }
   }
 
-  // Takes this many steps, and keeps those up to the first that leaves nothing new.
-  absl::Status Extend(int32_t steps) {
-    TG_RETURN_IF_ERROR(problem_.check_wanted());
-    std::vector<double> coefficients(2 * steps);
-    // A run of its own tells the device's watchdog of the progress.
-    TG_RETURN_IF_ERROR(device_.Run([&]() -> absl::Status {
-      for (int32_t step = 0; step < steps; ++step) {
-        const int32_t index = locked() + size_ + step;
-        TG_ASSIGN_OR_RETURN(const at::Tensor w, problem_.multiply(basis_[index].unsqueeze(1)));
-        // The first vector after a restart is coupled to all that were kept.
-        const int32_t first_coupled = size_ + step == kept_ ? locked() : index - 1;
-        TG_RETURN_IF_ERROR(Append(w, index + 1, first_coupled, step));
-      }
-      device_.CopyOut(coefficients.data(), coefficients_.const_data_ptr(),
-                      coefficients.size() * sizeof(double));
-      return absl::OkStatus();
-    }));
-
+  // Takes this many steps of the round, and keeps those up to the first that leaves nothing new.
+  absl::Status Extend(int32_t count) {
+    TG_ASSIGN_OR_RETURN(const auto steps, Take(count, [&](int32_t i) {
+                          const int32_t source = locked() + size_ + i;
+                          // The first vector after a restart is coupled to all that were kept.
+                          const int32_t first_coupled = size_ + i == kept_ ? locked() : source - 1;
+                          return Step{source, source + 1, first_coupled, source + 2};
+                        }));
     auto projected = projected_.accessor<double, 2>();
-    for (int32_t step = 0; step < steps; ++step) {
-      const double alpha = coefficients[2 * step], beta = coefficients[2 * step + 1];
-      if (!std::isfinite(alpha + beta)) {
-        return absl::FailedPreconditionError(
-            "the matrix holds NaN or Inf, or values whose squares overflow float64");
-      }
+    for (const auto [alpha, beta] : steps) {
       norm_ = std::max({norm_, std::abs(alpha), beta});
       projected[size_][size_] = alpha;
       ++size_;
-      ++products_;
       if (beta <= LockTolerance() || locked() + size_ == problem_.rows) break;
       projected[size_][size_ - 1] = beta;
     }
     return absl::OkStatus();
+  }
+
+  // Makes the vector after the locked ones a random one, orthogonal to them.
+  absl::Status StartAtRandom() {
+    columns_[locked()].normal_(0, 1, random_);
+    return Orthogonalize({locked(), locked(), 0, locked() + 1}, /*slot=*/0);
+  }
+
+  // Takes `count` steps, or as many of them as are still allowed.
+  absl::StatusOr<std::vector<Coefficients>> Take(int32_t count,
+                                                 absl::FunctionRef<Step(int32_t)> step_at) {
+    TG_RETURN_IF_ERROR(problem_.check_wanted());
+    if (products_ >= problem_.max_products) return NotConverged();
+    std::vector<Coefficients> taken(std::min(count, problem_.max_products - products_));
+    // A run of its own tells the device's watchdog of the progress.
+    TG_RETURN_IF_ERROR(device_.Run([&]() -> absl::Status {
+      for (int32_t i = 0; i < std::ssize(taken); ++i) {
+        const Step step = step_at(i);
+        TG_RETURN_IF_ERROR(problem_.multiply(columns_[step.source], columns_[step.target]));
+        TG_RETURN_IF_ERROR(Orthogonalize(step, i));
+      }
+      device_.CopyOut(taken.data(), coefficients_.const_data_ptr(), std::span(taken).size_bytes());
+      return absl::OkStatus();
+    }));
+    products_ += std::ssize(taken);
+    for (const auto [alpha, beta] : taken) {
+      if (std::isfinite(alpha + beta)) continue;
+      return absl::FailedPreconditionError(
+          "the matrix holds NaN or Inf, or values whose squares overflow float64");
+    }
+    return taken;
+  }
+
+  absl::Status Orthogonalize(const Step& step, int32_t slot) {
+    const kernels::OrthogonalizeArgs args{
+        .length = basis_.size(1),
+        .basis = basis_.data_ptr<double>(),
+        .count = step.count,
+        .first_coupled = step.first_coupled,
+        .source = step.source,
+        .target = step.target,
+        .coefficients = coefficients_.data_ptr<double>() + 2 * slot};
+    return kernels::Run(args, device_.gpu(), context_);
   }
 
   RitzPairs SolveProjected() {
@@ -223,10 +307,11 @@ class Lanczos {
   }
 
   absl::StatusOr<Eigenpairs> Finish() {
-    const at::Tensor found = basis_.narrow(0, 0, locked());
+    const at::Tensor found = columns_.narrow(0, 0, locked()).squeeze(2);
     const at::Tensor signs = found.gather(1, found.abs().argmax(1, /*keepdim=*/true)).sign();
     const at::Tensor vectors = found.mul(signs).t().contiguous();
-    TG_ASSIGN_OR_RETURN(const at::Tensor errors, problem_.multiply(vectors));
+    const at::Tensor errors = at::empty_like(vectors);
+    TG_RETURN_IF_ERROR(problem_.multiply(vectors, errors));
     errors.addcmul_(vectors, device_.Upload(values_.data(), locked(), at::kDouble), -1);
     const double unit = norm_ > 0 ? norm_ : 1;  // so that no square underflows
     std::vector<double> residuals =
@@ -248,7 +333,8 @@ class Lanczos {
   const EigenProblem& problem_;
   const kernels::Context context_;
   const at::TensorOptions float64_;
-  const at::Tensor basis_;
+  const at::Tensor basis_;         // [vectors, rows], padded with zeros
+  const at::Tensor columns_;       // the same as SpMM takes them: [vectors, rows, 1]
   const at::Tensor coefficients_;  // of the steps in flight
   at::Generator random_;
 
@@ -266,7 +352,7 @@ class Lanczos {
 
 int64_t EigenBytes(int64_t rows, int32_t k) {
   const int64_t passing = std::max(CapacityFor(k), 6 * k);  // in a restart, or in the final check
-  return (BasisVectors(rows, k) + passing) * (rows + 1) * sizeof(double);
+  return (BasisVectors(rows, k) + passing) * PaddedLength(rows) * sizeof(double);
 }
 
 absl::StatusOr<Eigenpairs> LargestEigenpairs(Device& device, const EigenProblem& problem) {

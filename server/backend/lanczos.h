@@ -16,8 +16,8 @@ inline constexpr double kLeastEigenTolerance = 1e-13;
 
 struct EigenProblem {
   int64_t rows = 0;
-  // M·x as a new tensor, for a symmetric M and a float64 x of [rows, width].
-  std::function<absl::StatusOr<at::Tensor>(const at::Tensor& x)> multiply;
+  // Writes M·x to y, for a symmetric M and dense float64 tensors of [rows, width].
+  std::function<absl::Status(const at::Tensor& x, const at::Tensor& y)> multiply;
   int32_t k = 1;         // at most rows and kMostEigenpairs
   double tolerance = 0;  // of each residual, relative to ‖M‖₂; at least kLeastEigenTolerance
   // Stands for ‖M‖₂ if it is larger: where M is a difference, rounding follows the size of its

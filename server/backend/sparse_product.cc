@@ -1,17 +1,24 @@
 #include "server/backend/sparse_product.h"
 
+#include <ATen/ops/clamp_max.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/from_blob.h>
-#include <ATen/ops/zeros.h>
 
 #include "common/status.h"
-#include "kernels/algebra.h"
 #include "server/backend/sparse_matrix.h"
 
 namespace tilegraph::backend {
 namespace {
 
+using kernels::RowBlock;
+
 at::ScalarType SumType(at::ScalarType type) { return at::promoteTypes(type, at::kDouble); }
+
+kernels::BlockEntries ViewOf(RowBlock block, const RowTotals& totals,
+                             const SparseProduct::Entries& entries) {
+  return {block, totals.offsets().const_data_ptr<int64_t>(), entries.columns.data_ptr<int32_t>(),
+          entries.values.data_ptr(), *KernelType(entries.values.scalar_type())};
+}
 
 }  // namespace
 
@@ -19,25 +26,26 @@ at::ScalarType SparseProduct::TypeOf(const kernels::Csr& a, const kernels::Csr& 
   return at::promoteTypes(TorchType(a.view().value_type), TorchType(b.view().value_type));
 }
 
-int64_t SparseProduct::OperandBytes(const Device& device, const kernels::Csr& a,
-                                    const kernels::Csr& b) {
+int64_t SparseProduct::WorkBytes(const Device& device, const kernels::Csr& a,
+                                 const kernels::Csr& b) {
   const auto bytes = [&](const kernels::Csr& matrix) {
     const int64_t widened = matrix.binary() ? 0 : c10::elementSize(SumType(TypeOf(a, b)));
     return (device.gpu() ? matrix.bytes() : 0) + widened * matrix.entries();
   };
-  return bytes(a) + (&a == &b ? 0 : bytes(b));
+  constexpr int64_t kRowBytes = 4 * sizeof(int64_t) + kernels::kSpgemmRowBytes;
+  return bytes(a) + (&a == &b ? 0 : bytes(b)) + kRowBytes * a.rows;
 }
 
-int64_t SparseProduct::EntryBytes(at::ScalarType type) {
-  return sizeof(int32_t) + c10::elementSize(SumType(type)) +
-         (type == SumType(type) ? 0 : c10::elementSize(type));
-}
-
-SparseProduct::SparseProduct(Device& device, const kernels::Csr& a, const kernels::Csr& b)
-    : device_(device), type_(TypeOf(a, b)) {
-  args_.type = *KernelType(SumType(type_));
-  args_.a = Place(a);
-  args_.b = &a == &b ? args_.a : Place(b);
+SparseProduct::SparseProduct(Device& device, const kernels::Csr& a, const kernels::Csr& b,
+                             Selection selection)
+    : device_(device),
+      type_(TypeOf(a, b)),
+      selection_(selection),
+      terms_(device, a.rows),
+      entries_(device, a.rows) {
+  factors_.a = Place(a);
+  factors_.b = &a == &b ? factors_.a : Place(b);
+  if (selection.top_k > 0) largest_.emplace(device, a.rows);
 }
 
 kernels::CsrView SparseProduct::Place(const kernels::Csr& matrix) {
@@ -55,36 +63,56 @@ kernels::CsrView SparseProduct::Place(const kernels::Csr& matrix) {
     view.values = place(view.values, view.entries, TorchType(view.value_type), SumType(type_))
                       .const_data_ptr();
   }
-  view.value_type = args_.type;
+  view.value_type = *KernelType(SumType(type_));
   return view;
 }
 
-absl::Status SparseProduct::Run(const kernels::SpgemmArgs& args) const {
+absl::Status SparseProduct::Run(const kernels::AlgebraArgs& args) const {
   device_.NoteKernel("spgemm");
-  return kernels::Spgemm(args, device_.gpu().has_value(), device_.context());
+  return kernels::Run(args, device_.gpu(), device_.context());
 }
 
-absl::StatusOr<at::Tensor> SparseProduct::Count(const kernels::RowBlock& block) const {
-  at::Tensor lengths = at::empty({block.rows}, at::dtype(at::kInt).device(device_.torch_device()));
-  kernels::SpgemmArgs args = args_;
-  args.block = block;
-  args.lengths = lengths.data_ptr<int32_t>();
-  TG_RETURN_IF_ERROR(Run(args));
-  return lengths;
+absl::Status SparseProduct::CountTerms() {
+  TG_RETURN_IF_ERROR(
+      Run(kernels::CountTermsArgs{factors_, terms_.offsets().data_ptr<int64_t>() + 1}));
+  terms_.AddUp({0, factors_.a.rows});
+  return absl::OkStatus();
 }
 
-absl::StatusOr<SparseProduct::Entries> SparseProduct::Multiply(const kernels::RowBlock& block,
-                                                               const at::Tensor& offsets,
-                                                               int64_t entries) const {
-  const at::Tensor columns = at::empty({entries}, offsets.options());
-  const at::Tensor sums = at::zeros({entries}, offsets.options().dtype(SumType(type_)));
-  kernels::SpgemmArgs args = args_;
-  args.block = block;
-  args.offsets = offsets.const_data_ptr<int32_t>();
-  args.columns = columns.data_ptr<int32_t>();
-  args.sums = sums.data_ptr();
-  TG_RETURN_IF_ERROR(Run(args));
-  return Entries{columns, sums.to(type_)};
+absl::Status SparseProduct::CountEntries(RowBlock block) {
+  TG_RETURN_IF_ERROR(Run(kernels::SpgemmArgs{factors_,
+                                             terms_.offsets().const_data_ptr<int64_t>(),
+                                             entries_.offsets().data_ptr<int64_t>() + 1,
+                                             {block}}));
+  if (largest_) {
+    at::Tensor kept = largest_->Ends(block);
+    at::clamp_max_out(kept, entries_.Ends(block), selection_.top_k);
+    largest_->AddUp(block);
+  }
+  entries_.AddUp(block);
+  return absl::OkStatus();
+}
+
+SparseProduct::Entries SparseProduct::Allocate(RowBlock block, const RowTotals& totals) const {
+  const int64_t count = totals.Before(block.end) - totals.Before(block.first);
+  const at::TensorOptions options = at::device(device_.torch_device());
+  return {at::empty({count}, options.dtype(at::kInt)), at::empty({count}, options.dtype(type_))};
+}
+
+absl::StatusOr<SparseProduct::Entries> SparseProduct::Multiply(RowBlock block) const {
+  Entries all = Allocate(block, entries_);
+  TG_RETURN_IF_ERROR(Run(kernels::SpgemmArgs{factors_, terms_.offsets().const_data_ptr<int64_t>(),
+                                             /*lengths=*/nullptr, ViewOf(block, entries_, all)}));
+  return all;
+}
+
+absl::StatusOr<SparseProduct::Entries> SparseProduct::Select(RowBlock block,
+                                                             const Entries& all) const {
+  if (!largest_) return all;
+  Entries kept = Allocate(block, *largest_);
+  TG_RETURN_IF_ERROR(Run(kernels::KeepLargestArgs{
+      ViewOf(block, entries_, all), ViewOf(block, *largest_, kept), selection_.drop_diagonal}));
+  return kept;
 }
 
 }  // namespace tilegraph::backend

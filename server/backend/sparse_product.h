@@ -3,47 +3,65 @@
 #include <ATen/core/Tensor.h>
 
 #include <cstdint>
+#include <optional>
+#include <vector>
 
 #include "absl/status/statusor.h"
+#include "kernels/algebra.h"
 #include "kernels/format/csr.h"
-#include "kernels/format/spgemm_args.h"
 #include "server/backend/device.h"
+#include "server/backend/row_totals.h"
 
 namespace tilegraph::backend {
 
-// A·B on a device, a block of rows at a time. Make and use it inside Device::Run.
+// Entries that are exactly zero are never kept, as in SciPy.
+struct Selection {
+  bool drop_diagonal = false;
+  int32_t top_k = 0;  // if not 0, only this many of a row's largest entries
+};
+
+// A·B on a device, a block of rows at a time. Make and use it inside Device::Run: first CountTerms,
+// then CountEntries on every block in order, and then Multiply and Select on any.
 class SparseProduct {
  public:
   struct Entries {
     at::Tensor columns;  // int32, ascending within a row
-    at::Tensor values;   // summed in float64, and rounded once
+    at::Tensor values;   // summed in 64 bits, and rounded once
   };
 
   // The wider of the two types; a binary matrix counts as float32.
   static at::ScalarType TypeOf(const kernels::Csr& a, const kernels::Csr& b);
 
-  // The device memory that the operands take, and that Multiply takes for each entry.
-  static int64_t OperandBytes(const Device& device, const kernels::Csr& a, const kernels::Csr& b);
-  static int64_t EntryBytes(at::ScalarType type);
+  // The device memory that it takes besides Entries.
+  static int64_t WorkBytes(const Device& device, const kernels::Csr& a, const kernels::Csr& b);
 
   // Both outlive it, and A has as many columns as B has rows.
-  SparseProduct(Device& device, const kernels::Csr& a, const kernels::Csr& b);
+  SparseProduct(Device& device, const kernels::Csr& a, const kernels::Csr& b, Selection selection);
 
-  // How many entries each of the rows has, as int32.
-  absl::StatusOr<at::Tensor> Count(const kernels::RowBlock& block) const;
+  absl::Status CountTerms();
+  absl::Status CountEntries(kernels::RowBlock block);
 
-  // `offsets` is int32, on the device: where each row starts among the block's `entries`.
-  absl::StatusOr<Entries> Multiply(const kernels::RowBlock& block, const at::Tensor& offsets,
-                                   int64_t entries) const;
+  const RowTotals& terms() const { return terms_; }
+  const RowTotals& entries() const { return entries_; }
+  const RowTotals& selected() const { return largest_ ? *largest_ : entries_; }
+
+  absl::StatusOr<Entries> Multiply(kernels::RowBlock block) const;
+
+  // Applies top-k. What is left may still have zeros and the diagonal, but in no other's place.
+  absl::StatusOr<Entries> Select(kernels::RowBlock block, const Entries& all) const;
 
  private:
   kernels::CsrView Place(const kernels::Csr& matrix);
-  absl::Status Run(const kernels::SpgemmArgs& args) const;
+  Entries Allocate(kernels::RowBlock block, const RowTotals& totals) const;
+  absl::Status Run(const kernels::AlgebraArgs& args) const;
 
   Device& device_;
   const at::ScalarType type_;
+  const Selection selection_;
   std::vector<at::Tensor> operands_;
-  kernels::SpgemmArgs args_;
+  kernels::Factors factors_;
+  RowTotals terms_, entries_;
+  std::optional<RowTotals> largest_;  // with top-k
 };
 
 }  // namespace tilegraph::backend

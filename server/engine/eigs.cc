@@ -71,7 +71,8 @@ class GraphOperator {
  public:
   static absl::StatusOr<GraphOperator> Create(const store::GraphVersion& graph, Operator of,
                                               bool exactly_symmetric) {
-    GraphOperator made(*graph.matrix);
+    GraphOperator made;
+    TG_ASSIGN_OR_RETURN(made.matrix_, graph.matrix->Matrix());
     if (!exactly_symmetric) {
       TG_ASSIGN_OR_RETURN(made.transposed_, graph.matrix->Transposed());
     }
@@ -79,8 +80,8 @@ class GraphOperator {
 
     const at::Tensor ones = at::full({graph.matrix->rows()}, 1.0,
                                      at::dtype(at::kDouble).device(graph.device().torch_device()));
-    TG_ASSIGN_OR_RETURN(const at::Tensor sums, made(ones.unsqueeze(1)));
-    const at::Tensor degrees = sums.squeeze(1);
+    const at::Tensor degrees = ones.new_empty(ones.sizes());
+    TG_RETURN_IF_ERROR(made(ones.unsqueeze(1), degrees.unsqueeze(1)));
     made.adds_self_ = of != Operator::kNormalizedAdjacency;
     if (of == Operator::kLaplacian) {
       made.options_ = {.row_scale = ones.neg(), .self_scale = degrees};
@@ -97,22 +98,23 @@ class GraphOperator {
     return made;
   }
 
-  absl::StatusOr<at::Tensor> operator()(const at::Tensor& x) const {
+  absl::Status operator()(const at::Tensor& x, const at::Tensor& y) const {
     backend::SpmmOptions options = options_;
     if (adds_self_) options.self = x;
-    TG_ASSIGN_OR_RETURN(at::Tensor y, matrix_.Spmm(x, options));
-    if (!transposed_) return y;
+    options.out = y;
+    TG_RETURN_IF_ERROR(matrix_->Spmm(x, options).status());
+    if (!transposed_) return absl::OkStatus();
+    options.out = at::Tensor();
     TG_ASSIGN_OR_RETURN(const at::Tensor mirrored, transposed_->Spmm(x, options));
-    return y.lerp_(mirrored, 0.5);
+    y.lerp_(mirrored, 0.5);
+    return absl::OkStatus();
   }
 
   // Of a Laplacian's D or I, from which the rest is subtracted.
   double self_norm() const { return self_norm_; }
 
  private:
-  explicit GraphOperator(const backend::Graph& matrix) : matrix_(matrix) {}
-
-  const backend::Graph& matrix_;
+  std::shared_ptr<const backend::SparseMatrix> matrix_;
   std::shared_ptr<const backend::SparseMatrix> transposed_;  // set to use (A + Aᵀ)/2 for A
   backend::SpmmOptions options_;
   bool adds_self_ = false;

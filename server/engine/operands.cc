@@ -39,6 +39,11 @@ absl::StatusOr<Dense> OnHost(Engine& engine, Call& call, const Dense& dense) {
 absl::StatusOr<Dense> Compute(Call& call, backend::Device& device, int64_t work_bytes,
                               absl::FunctionRef<absl::StatusOr<at::Tensor>()> compute) {
   TG_ASSIGN_OR_RETURN(base::Reservation room, device.memory().Reserve(work_bytes, "the request"));
+  return Compute(call, device, std::move(room), compute);
+}
+
+absl::StatusOr<Dense> Compute(Call& call, backend::Device& device, base::Reservation room,
+                              absl::FunctionRef<absl::StatusOr<at::Tensor>()> compute) {
   Dense result{.device = &device};
   TG_RETURN_IF_ERROR(call.Compute(device, [&]() -> absl::Status {
     TG_ASSIGN_OR_RETURN(const at::Tensor made, compute());

@@ -32,6 +32,9 @@ absl::StatusOr<Dense> OnHost(Engine& engine, Call& call, const Dense& dense);
 // takes.
 absl::StatusOr<Dense> Compute(Call& call, backend::Device& device, int64_t work_bytes,
                               absl::FunctionRef<absl::StatusOr<at::Tensor>()> compute);
+// The same with room that is reserved already.
+absl::StatusOr<Dense> Compute(Call& call, backend::Device& device, base::Reservation room,
+                              absl::FunctionRef<absl::StatusOr<at::Tensor>()> compute);
 
 // The chosen rows of a matrix, where the matrix is.
 absl::StatusOr<Dense> TakeRows(Call& call, const Dense& matrix, std::span<const int32_t> rows);

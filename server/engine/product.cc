@@ -3,13 +3,12 @@
 #include <ATen/ops/empty.h>
 
 #include <algorithm>
-#include <numeric>
 #include <optional>
 
 #include "common/status.h"
+#include "formats/arrays/parallel.h"
 #include "kernels/format/if_weighted.h"
 #include "kernels/prepared_matrix.h"
-#include "server/backend/sparse_product.h"
 #include "server/store/host_data.h"
 
 namespace tilegraph::engine {
@@ -19,16 +18,34 @@ using backend::SparseProduct;
 using kernels::Csr;
 using kernels::RowBlock;
 
-// A block is an eighth of the entries, so that the workspace is a fraction of the result. But it
+// A block takes seconds at most, so that a caller who gives up is noticed.
+constexpr int64_t kBlockTerms = int64_t{1} << 31;
+// A block is a quarter of the entries, so that the workspace is a fraction of the result. But it
 // should be large enough to keep a GPU busy.
-constexpr int64_t kBlocksOfWhole = 8;
-constexpr int64_t kLeastBlockEntries = 1 << 23;
-constexpr int64_t kMostBlockEntries = 1 << 25;
+constexpr int64_t kBlocksOfWhole = 4;
+constexpr int64_t kLeastBlockEntries = 1 << 24;
+constexpr int64_t kMostBlockEntries = 1 << 26;
+
+template <typename T>
+void DropZeros(Csr& matrix, std::vector<T>& values, bool and_diagonal) {
+  if (!and_diagonal && std::ranges::find(values, T()) == values.end()) return;
+  int32_t kept = 0;
+  for (int32_t row = 0, entry = 0; row < matrix.rows; ++row) {
+    for (; entry < matrix.offsets[row + 1]; ++entry) {
+      if (values[entry] == T() || (and_diagonal && matrix.columns[entry] == row)) continue;
+      matrix.columns[kept] = matrix.columns[entry];
+      values[kept++] = values[entry];
+    }
+    matrix.offsets[row + 1] = kept;
+  }
+  matrix.columns.resize(kept);
+  values.resize(kept);
+}
 
 class Product {
  public:
   Product(Engine& engine, Call& call, backend::Device& device, const Csr& a, const Csr& b,
-          const kernels::Selection& selection, bool bipartite)
+          const backend::Selection& selection, bool bipartite)
       : engine_(engine),
         call_(call),
         device_(device),
@@ -39,88 +56,84 @@ class Product {
         type_(SparseProduct::TypeOf(a, b)) {}
 
   absl::StatusOr<Csr> Build() {
-    const int64_t row_bytes = sizeof(int64_t) + 3 * sizeof(int32_t);
-    TG_RETURN_IF_ERROR(call_.Reserve(engine_.host_memory(), row_bytes * a_.rows, "the product"));
     TG_ASSIGN_OR_RETURN(const base::Reservation operands,
-                        device_.memory().Reserve(
-                            SparseProduct::OperandBytes(device_, a_, b_) + 4 * int64_t{a_.rows},
-                            "the product's operands"));
+                        device_.memory().Reserve(SparseProduct::WorkBytes(device_, a_, b_),
+                                                 "the product's operands"));
     TG_RETURN_IF_ERROR(call_.Transfer(device_, [&] {
-      product_.emplace(device_, a_, b_);
+      product_.emplace(device_, a_, b_, selection_);
       return absl::OkStatus();
     }));
-    TG_RETURN_IF_ERROR(CountTerms());
-    TG_RETURN_IF_ERROR(CountEntries());
+    TG_RETURN_IF_ERROR(call_.Compute(device_, [&] { return Count(); }));
 
-    const int64_t block_entries = BlockEntries();
-    TG_ASSIGN_OR_RETURN(const base::Reservation room, ReserveForResult(block_entries));
+    TG_ASSIGN_OR_RETURN(const base::Reservation room, ReserveForResult());
     Csr result = Empty();
-    result.offsets.reserve(a_.rows + 1);
-    result.columns.reserve(kept_);
-    kernels::IfWeighted(result.values, [&](auto& values) { values.reserve(kept_); });
-    for (const RowBlock& block : kernels::CutIntoBlocks(terms_, lengths_, block_entries)) {
+    result.rows = a_.rows;
+    result.offsets.resize(a_.rows + 1);
+    result.columns = formats::LargeVector<int32_t>(kept());
+    kernels::IfWeighted(result.values, [&]<typename T>(std::vector<T>& values) {
+      values = formats::LargeVector<T>(kept());
+    });
+    for (RowBlock block; block.end < a_.rows;) {
       TG_RETURN_IF_ERROR(call_.CheckWanted());
-      TG_RETURN_IF_ERROR(Append(block, result));
+      SparseProduct::Entries entries;
+      TG_RETURN_IF_ERROR(call_.Compute(device_, [&]() -> absl::Status {
+        block = {block.end, std::min(product_->entries().BlockFrom(block.end, block_entries_).end,
+                                     product_->terms().BlockFrom(block.end, kBlockTerms).end)};
+        TG_ASSIGN_OR_RETURN(entries, product_->Multiply(block));
+        return absl::OkStatus();
+      }));
+      TG_RETURN_IF_ERROR(call_.Transfer(device_, [&] { return Fetch(block, entries, result); }));
     }
+    kernels::IfWeighted(result.values,
+                        [&](auto& values) { DropZeros(result, values, selection_.drop_diagonal); });
     return result;
   }
 
  private:
-  absl::Status CountTerms() {
-    TG_RETURN_IF_ERROR(call_.Compute(device_, [&] {
-      terms_ = kernels::CountTerms(a_, b_);
-      return absl::OkStatus();
-    }));
-    const auto most = std::ranges::max_element(terms_);
-    if (most == terms_.end() || *most <= kernels::kMaxExtent) return absl::OkStatus();
-    return absl::ResourceExhaustedError(absl::StrCat(
-        "row ", most - terms_.begin(), " of the product has ", *most, " terms, over the limit of ",
-        kernels::kMaxExtent, "; add up the repeated edges of its operands first"));
-  }
+  // At most: zeros and the diagonal are dropped last.
+  int64_t kept() const { return product_->selected().total(); }
+  int64_t EntryBytes() const { return sizeof(int32_t) + c10::elementSize(type_); }
+  int64_t ResultBytes() const { return kept() * EntryBytes() + (a_.rows + 1) * sizeof(int32_t); }
 
   // Stops early once the result is known to be over the limit.
-  absl::Status CountEntries() {
-    lengths_.resize(a_.rows);
-    for (const RowBlock& block : kernels::CutIntoBlocks(terms_)) {
+  absl::Status Count() {
+    TG_RETURN_IF_ERROR(product_->CountTerms());
+    const backend::RowTotals& terms = product_->terms();
+    if (terms.total() > kernels::kMaxExtent && terms.Largest() > kernels::kMaxExtent) {
+      return absl::ResourceExhaustedError(
+          absl::StrCat("a row of the product has ", terms.Largest(), " terms, over the limit of ",
+                       kernels::kMaxExtent, "; add up the repeated edges of its operands first"));
+    }
+    while (counted_rows_ < a_.rows) {
       TG_RETURN_IF_ERROR(call_.CheckWanted());
-      const std::span lengths = std::span(lengths_).subspan(block.first, block.rows);
-      TG_RETURN_IF_ERROR(call_.Compute(device_, [&]() -> absl::Status {
-        TG_ASSIGN_OR_RETURN(const at::Tensor counted, product_->Count(block));
-        device_.CopyOut(lengths.data(), counted.const_data_ptr(), lengths.size_bytes());
-        return absl::OkStatus();
-      }));
-      for (const int32_t length : lengths) {
-        entries_ += length;
-        kept_ += selection_.top_k > 0 ? std::min(length, selection_.top_k) : length;
-        longest_ = std::max(longest_, length);
-      }
-      counted_all_ = block.first + block.rows == a_.rows;
-      TG_RETURN_IF_ERROR(WithSize(engine_.limits().entries.Check(kept_)));
-      if (kept_ * (bipartite_ ? 2 : 1) > kernels::kMaxExtent) {
+      const RowBlock block = terms.BlockFrom(counted_rows_, kBlockTerms);
+      // A run of its own tells the device's watchdog of the progress.
+      TG_RETURN_IF_ERROR(device_.Run([&] { return product_->CountEntries(block); }));
+      counted_rows_ = block.end;
+      TG_RETURN_IF_ERROR(WithSize(engine_.limits().entries.Check(kept())));
+      if (kept() * (bipartite_ ? 2 : 1) > kernels::kMaxExtent) {
         return WithSize(absl::ResourceExhaustedError(
             absl::StrCat("a graph holds at most ", kernels::kMaxExtent, ", a bipartite one half")));
       }
     }
+    block_entries_ = ChooseBlockEntries();
     return absl::OkStatus();
   }
 
-  int64_t ResultBytes() const {
-    return kept_ * (sizeof(int32_t) + c10::elementSize(type_)) + (a_.rows + 1) * sizeof(int32_t);
-  }
-
   absl::Status WithSize(const absl::Status& refusal) const {
-    return Within(absl::StrCat("the product has ", counted_all_ ? "" : "over ", kept_, " entries (",
-                               base::FormatBytes(ResultBytes()), "), which top-k can reduce"),
-                  refusal);
+    if (refusal.ok()) return refusal;
+    return Within(
+        absl::StrCat("the product has ", counted_rows_ < a_.rows ? "over " : "", kept(),
+                     " entries (", base::FormatBytes(ResultBytes()), "), which top-k can reduce"),
+        refusal);
   }
 
-  int64_t BlockEntries() const {
-    const int64_t room =
-        std::min(device_.memory().available(), engine_.host_memory().available()) / 4;
-    const int64_t wanted =
-        std::min({std::clamp(entries_ / kBlocksOfWhole, kLeastBlockEntries, kMostBlockEntries),
-                  room / SparseProduct::EntryBytes(type_), entries_});
-    return std::max<int64_t>(wanted, longest_);
+  int64_t ChooseBlockEntries() const {
+    const backend::RowTotals& entries = product_->entries();
+    const int64_t wanted = std::min(
+        std::clamp(entries.total() / kBlocksOfWhole, kLeastBlockEntries, kMostBlockEntries),
+        device_.memory().available() / 4 / EntryBytes());
+    return wanted >= entries.total() ? entries.total() : std::max(wanted, entries.Largest());
   }
 
   // A matrix of the result's type that has no entries yet.
@@ -135,57 +148,47 @@ class Product {
 
   // The device's room serves first as the workspace, and is then given up for the graph. A
   // bipartite graph is held a second time, linked both ways.
-  absl::StatusOr<base::Reservation> ReserveForResult(int64_t block_entries) {
-    const int64_t work_bytes = block_entries * SparseProduct::EntryBytes(type_);
-    const int64_t graph_bytes = PrepareBytes(a_.rows, kept_) +
-                                (bipartite_ ? PrepareBytes(a_.rows + b_.cols, 2 * kept_) : 0);
-    const int64_t host_bytes =
-        (bipartite_ ? 3 : 1) * ResultBytes() + (device_.gpu() ? work_bytes : 0);
+  absl::StatusOr<base::Reservation> ReserveForResult() {
+    const int64_t selected = selection_.top_k > 0 ? std::min(kept(), block_entries_) : 0;
+    const int64_t work_bytes = (block_entries_ + selected) * EntryBytes();
+    const int64_t graph_bytes = PrepareBytes(a_.rows, kept()) +
+                                (bipartite_ ? PrepareBytes(a_.rows + b_.cols, 2 * kept()) : 0);
+    const int64_t host_bytes = (bipartite_ ? 3 : 1) * ResultBytes();
     auto room = device_.memory().Reserve(std::max(graph_bytes, work_bytes), "making it");
     TG_RETURN_IF_ERROR(WithSize(room.status()));
     TG_RETURN_IF_ERROR(WithSize(call_.Reserve(engine_.host_memory(), host_bytes, "making it")));
     return room;
   }
 
-  absl::Status Append(const RowBlock& block, Csr& result) {
-    std::vector<int32_t> offsets(block.rows + 1);
-    const auto lengths = lengths_.begin() + block.first;
-    std::partial_sum(lengths, lengths + block.rows, offsets.begin() + 1);
-    SparseProduct::Entries entries;
-    TG_RETURN_IF_ERROR(call_.Compute(device_, [&]() -> absl::Status {
-      const at::Tensor starts = device_.Upload(offsets.data(), block.rows, at::kInt);
-      TG_ASSIGN_OR_RETURN(entries, product_->Multiply(block, starts, offsets.back()));
-      return absl::OkStatus();
-    }));
-    return call_.Transfer(device_, [&] {
-      entries = {device_.ToHost(entries.columns), device_.ToHost(entries.values)};
-      kernels::AppendSelected(offsets, entries.columns.data_ptr<int32_t>(),
-                              entries.values.data_ptr(), selection_, result);
-      return absl::OkStatus();
-    });
+  // Copies a block's selected entries to their place in the result.
+  absl::Status Fetch(RowBlock block, const SparseProduct::Entries& all, Csr& result) const {
+    TG_ASSIGN_OR_RETURN(const SparseProduct::Entries entries, product_->Select(block, all));
+    const auto copy = [&](auto& to, int64_t first, const at::Tensor& from) {
+      device_.CopyOut(to.data() + first, from.const_data_ptr(), from.nbytes());
+    };
+    const int32_t start = result.offsets[block.first];
+    copy(result.offsets, block.first + 1, product_->selected().Ends(block).to(at::kInt));
+    copy(result.columns, start, entries.columns);
+    kernels::IfWeighted(result.values, [&](auto& values) { copy(values, start, entries.values); });
+    return absl::OkStatus();
   }
 
   Engine& engine_;
   Call& call_;
   backend::Device& device_;
   const Csr &a_, &b_;
-  const kernels::Selection selection_;
+  const backend::Selection selection_;
   const bool bipartite_;
   const at::ScalarType type_;
   std::optional<SparseProduct> product_;
-
-  std::vector<int64_t> terms_;    // of each row
-  std::vector<int32_t> lengths_;  // of each row, before the selection
-  int32_t longest_ = 0;
-  int64_t entries_ = 0;
-  int64_t kept_ = 0;  // at most, after the selection
-  bool counted_all_ = true;
+  int32_t counted_rows_ = 0;
+  int64_t block_entries_ = 0;  // the most that one block has
 };
 
 }  // namespace
 
 absl::StatusOr<Csr> Multiply(Engine& engine, Call& call, backend::Device& device, const Csr& a,
-                             const Csr& b, const kernels::Selection& selection, bool bipartite) {
+                             const Csr& b, const backend::Selection& selection, bool bipartite) {
   return Product(engine, call, device, a, b, selection, bipartite).Build();
 }
 

@@ -2,7 +2,7 @@
 
 #include "absl/status/statusor.h"
 #include "kernels/format/csr.h"
-#include "kernels/format/product_rows.h"
+#include "server/backend/sparse_product.h"
 #include "server/engine/engine.h"
 
 namespace tilegraph::engine {
@@ -15,6 +15,6 @@ namespace tilegraph::engine {
 // a lane.
 absl::StatusOr<kernels::Csr> Multiply(Engine& engine, Call& call, backend::Device& device,
                                       const kernels::Csr& a, const kernels::Csr& b,
-                                      const kernels::Selection& selection, bool bipartite);
+                                      const backend::Selection& selection, bool bipartite);
 
 }  // namespace tilegraph::engine

@@ -1,5 +1,7 @@
 #include "server/engine/sddmm.h"
 
+#include <optional>
+
 #include "common/status.h"
 #include "server/backend/sddmm.h"
 #include "server/engine/cost.h"
@@ -72,11 +74,15 @@ absl::StatusOr<Dense> Score(Call& call, const backend::Graph& matrix, const Sddm
   backend::Device& device = matrix.device();
   TG_ASSIGN_OR_RETURN(const at::Tensor x, OnDevice(call, request.x, device));
   TG_ASSIGN_OR_RETURN(const at::Tensor y, OnDevice(call, request.y, device));
-  absl::StatusOr<backend::EdgeScorer> scorer;
-  TG_RETURN_IF_ERROR(call.Transfer(
-      device, [&] { return (scorer = backend::EdgeScorer::Create(matrix)).status(); }));
-  return Compute(call, device, backend::EdgeScorer::WorkBytes(matrix, x),
-                 [&] { return scorer->Score(x, y.defined() ? y : x); });
+  TG_ASSIGN_OR_RETURN(
+      base::Reservation room,
+      device.memory().Reserve(backend::EdgeScorer::WorkBytes(matrix, x), "the request"));
+  std::optional<backend::EdgeScorer> scorer;
+  TG_RETURN_IF_ERROR(call.Transfer(device, [&] {
+    scorer.emplace(matrix, x, y.defined() ? y : x);
+    return absl::OkStatus();
+  }));
+  return Compute(call, device, std::move(room), [&] { return scorer->Score(); });
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <ranges>
 
 #include "absl/time/clock.h"
 #include "common/status.h"
@@ -85,6 +86,31 @@ store::Nodes NodesOfProduct(const Factor& a, const Factor& b) {
   return bipartite ? store::Nodes(rows, columns) : store::Nodes(rows);
 }
 
+bool RepeatsEntries(const Csr& matrix) {
+  return std::ranges::any_of(std::views::iota(0, matrix.rows), [&](int32_t row) {
+    return std::ranges::adjacent_find(matrix.Row(row)) != matrix.Row(row).end();
+  });
+}
+
+// In a matrix times its transpose, an entry and its mirror image add the same terms in the same
+// order, unless entries repeat. Ones add up exactly in any order.
+bool IsSurelySymmetric(const Factor& a, const Factor& b, const SpgemmRequest& request) {
+  const backend::Graph& matrix = *a.graph->matrix;
+  return a.graph == b.graph && (a.transposed != b.transposed || a.graph->symmetric) &&
+         request.selection.top_k == 0 && (matrix.binary() || !RepeatsEntries(*matrix.HostMatrix()));
+}
+
+// Rows that share columns in A share them in A·B. A search in a much larger product would take most
+// of the call's time, and find an order that is little better.
+store::RowOrders InheritedOrders(const Factor& a, const store::CheckedGraph& product) {
+  const std::span<const int32_t> order = a.graph->matrix->base()->prepared().row_order();
+  const bool inherits = !order.empty() && (!a.transposed || a.graph->symmetric) &&
+                        !product.nodes.bipartite() &&
+                        product.matrix->entries() > 2 * a.graph->matrix->entries();
+  if (!inherits) return {};
+  return {.matrix = {order.begin(), order.end()}, .entries = product.matrix->entries()};
+}
+
 absl::StatusOr<store::GraphHandle> MakeProduct(Engine& engine, Call& call, const Factor& a,
                                                const Factor& b, const SpgemmRequest& request) {
   TG_RETURN_IF_ERROR(CheckSameInnerNodes(a, b));
@@ -101,12 +127,13 @@ absl::StatusOr<store::GraphHandle> MakeProduct(Engine& engine, Call& call, const
                                              product.nodes.bipartite()));
     product.matrix = std::make_shared<const Csr>(std::move(matrix));
   }
-  product.symmetric = kernels::IsSymmetric(*product.matrix);
+  product.symmetric = IsSurelySymmetric(a, b, request) || kernels::IsSymmetric(*product.matrix);
   // A row of A·Aᵀ lists its node's neighbours, even where top-k has broken the symmetry.
   const bool gram = a.graph == b.graph && a.transposed != b.transposed;
   product.oriented = product.symmetric || product.nodes.bipartite() || gram ||
                      (a.graph->oriented && b.graph->oriented);
   TG_RETURN_IF_ERROR(call.CheckWanted());
+  product.orders = InheritedOrders(a, product);
   return engine.store().AddGraph(request.name, product, device);
 }
 

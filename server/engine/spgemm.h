@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "kernels/format/product_rows.h"
+#include "server/backend/sparse_product.h"
 #include "server/engine/engine.h"
 #include "server/store/graph_version.h"
 
@@ -13,7 +13,7 @@ struct SpgemmRequest {
   std::string name;  // of the result
   std::string a, b;
   bool transpose_a = false, transpose_b = false;
-  kernels::Selection selection;
+  backend::Selection selection;
 };
 
 struct SpgemmResult {

@@ -76,6 +76,13 @@ def test_repeated_eigenvalues_appear_as_often_as_they_are(client, of):
     assert_matches_lapack(client, sparse.block_diag([twin] * 3 + [twin * 0.9]), 8, of)
 
 
+@pytest.mark.parametrize("k", [2, 3, 4, 5])
+@pytest.mark.parametrize("apart", [0, 1e-13, 1e-9])
+def test_a_cluster_at_the_edge_of_the_wanted_values(client, k, apart):
+    spectrum = np.r_[2, 1.01 + apart * np.arange(3), np.linspace(-1, 1, 400)]
+    assert_matches_lapack(client, sparse.diags_array(spectrum).tocsr(), k)
+
+
 @pytest.mark.parametrize(
     "dense",
     [

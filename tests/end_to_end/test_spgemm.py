@@ -118,6 +118,17 @@ def test_sums_are_scipys_to_the_bit_so_a_gram_matrix_is_symmetric(client):
     assert client.get_graph("product").graph.symmetric
 
 
+@pytest.mark.parametrize("top_k", [None, 2])
+@pytest.mark.parametrize("dtype", ["binary", "float64", "complex64"])
+@pytest.mark.parametrize("repeats", [False, True])
+def test_a_graph_times_its_transpose_is_called_symmetric_if_it_is(client, dtype, repeats, top_k):
+    a = random_matrix(40, 30, 900, dtype)
+    client.load_graph("left", a if repeats else a.tocsr())
+    made = client.spgemm("product", "left", "left", transpose_b=True, top_k=top_k)
+    product = client.get_graph("product").matrix
+    assert made.symmetric == ((product != product.T).nnz == 0)
+
+
 @pytest.mark.parametrize("dtype", ["binary", "float64", "complex128"])
 @pytest.mark.parametrize(("drop_diagonal", "top_k"), [(True, None), (False, 3), (True, 1)])
 def test_selection(client, dtype, drop_diagonal, top_k):
@@ -194,6 +205,18 @@ def test_real_graphs(client, shared, name):
     assert_same(multiply(client, a, a), a @ a, 1e-14)
     for graph in "left", "right", "product":
         client.drop_graph(graph)
+
+
+def test_a_product_that_takes_its_factors_row_order_multiplies_right(client):
+    random = np.random.default_rng(0)
+    groups = random.integers(60, size=3000)
+    a = sparse.csr_array(
+        (groups[:, None] == groups) & (random.random((3000, 3000)) < 0.3), dtype=float
+    )
+    client.load_graph("left", a)
+    client.spgemm("product", "left", "left")
+    x = random.standard_normal((3000, 4))
+    np.testing.assert_allclose(client.spmm("product", x), a @ (a @ x), rtol=0, atol=1e-11)
 
 
 @pytest.mark.parametrize(("dtype", "bound"), [("complex64", 1e-5), ("complex128", 1e-12)])
