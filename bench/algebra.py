@@ -2,8 +2,10 @@
 
     python bench/algebra.py ../shared/data/graphs
 
-Our time is the compute time in the server's reply. All times are medians after two warm-up runs,
-with the operands on the GPU, and every result is checked against the peer's.
+Both sides are timed between two CUDA events, from the host's first call to the last kernel's end,
+with the operands and the result on the GPU. Ours is the compute time in the server's reply. Times
+are medians after two warm-up runs, and every result is checked against the peer's. A note's `call`
+is the whole time at the client.
 
 sddmm   float32, width 128, beside cusparseSDDMM after cusparseSDDMM_preprocess.
 eigs    float64, beside CuPy's eigsh at the same bound on the residuals.
@@ -19,6 +21,7 @@ import math
 import statistics
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,7 +30,7 @@ import cupyx.cusparse
 import cupyx.scipy.sparse.linalg
 import numpy as np
 import scipy.sparse
-from harness import SERVER, median_ms, running
+from harness import SERVER, compute_ms, median_ms, running, wall_ms
 
 import tilegraph
 
@@ -46,9 +49,7 @@ class Timing(NamedTuple):
 def server_ms(call: Callable[[], object], repeats: int) -> float:
     def run() -> float:
         call()
-        trace = tilegraph.last_trace()
-        assert trace is not None
-        return trace.compute_ms
+        return compute_ms()
 
     return median_ms(run, repeats)
 
@@ -67,6 +68,12 @@ def peer_ms(call: Callable[[], object], repeats: int) -> float:
 
 def on_gpu(matrix: Any) -> Any:
     return cupyx.scipy.sparse.csr_matrix(scipy.sparse.csr_matrix(matrix))
+
+
+def on_server_gpu(client: tilegraph.Client, dense: Any) -> Any:
+    """An upload stays in the server's host memory, but a kept result stays on its GPU."""
+    client.load_graph("identity", scipy.sparse.eye_array(len(dense), format="csr"))
+    return client.spmm("identity", dense, keep=True)
 
 
 class CusparseSddmm:
@@ -94,6 +101,8 @@ class CusparseSddmm:
         self.call("SDDMM_bufferSize", *self.problem, ctypes.byref(size))
         self.buffer = cupy.empty(size.value + 1, "uint8")
         self.call("SDDMM_preprocess", *self.problem, self.pointer(self.buffer))
+        # Bound once, so that little of Python is timed. The caller checks the result.
+        self.run = partial(self.library.cusparseSDDMM, *self.problem, self.pointer(self.buffer))
 
     @staticmethod
     def pointer(array: Any) -> ctypes.c_void_p:
@@ -103,21 +112,25 @@ class CusparseSddmm:
         if status := getattr(self.library, "cusparse" + name)(*arguments):
             raise RuntimeError(f"cusparse{name} returned {status}")
 
-    def __call__(self) -> None:
-        self.call("SDDMM", *self.problem, self.pointer(self.buffer))
-
 
 def time_sddmm(client: tilegraph.Client, name: str, matrix: Any) -> Iterator[Timing]:
     x, y = (np.random.default_rng(n).standard_normal((n, WIDTH), np.float32) for n in matrix.shape)
-    held = client.upload(x), client.upload(y)
-    ms = server_ms(lambda: client.release(client.sddmm(name, *held, keep=True)), 9)
+    held = on_server_gpu(client, x), on_server_gpu(client, y)
+
+    def ours() -> None:
+        client.release(client.sddmm(name, *held, keep=True))
+
+    first_ms = wall_ms(ours)
+    ms = server_ms(ours, 15)
+    call = f"call {wall_ms(ours):.1f} ms, the first {first_ms:.0f}"
     operands = on_gpu(matrix), cupy.asarray(x), cupy.asarray(y)
-    theirs = peer_ms(CusparseSddmm(*operands), 9)
+    peer = CusparseSddmm(*operands)
+    theirs = peer_ms(peer.run, 15)
     expected = operands[0].data.get()
     error = np.linalg.norm(client.sddmm(name, *held) - expected) / np.linalg.norm(expected)
     for tensor in held:
         client.release(tensor)
-    yield Timing("sddmm", ms, theirs, f"difference {error:.0e}")
+    yield Timing("sddmm", ms, theirs, f"{call}, difference {error:.0e}")
 
 
 def time_eigs(client: tilegraph.Client, name: str, matrix: Any) -> Iterator[Timing]:
@@ -150,24 +163,27 @@ def time_eigs(client: tilegraph.Client, name: str, matrix: Any) -> Iterator[Timi
 def time_spgemm(client: tilegraph.Client, name: str, matrix: Any) -> Iterator[Timing]:
     factor = matrix if matrix.shape[0] == matrix.shape[1] else matrix.T.tocsr()
     client.load_graph("left", factor)
-    ms = server_ms(lambda: client.spgemm("product", "left", name, top_k=1), 1)
+    ours = partial(client.spgemm, "product", "left", name, top_k=1)
+    ms = server_ms(ours, 3)
+    call = f"call {wall_ms(ours):.0f} ms"
     terms = np.diff(matrix.indptr)[factor.indices].sum(dtype=np.int64)
     if terms >= 2**31:  # cuSPARSE has been seen to return wrongly empty rows for so many
-        yield Timing("spgemm", ms, math.inf, f"{terms} terms are too many for cuSPARSE")
+        yield Timing("spgemm", ms, math.inf, f"{call}, {terms} terms are too many for cuSPARSE")
         return
     left, right = on_gpu(factor), on_gpu(matrix)
     try:
-        theirs = peer_ms(lambda: cupyx.cusparse.spgemm(left, right), 1)
+        theirs = peer_ms(lambda: cupyx.cusparse.spgemm(left, right), 3)
         product = cupyx.cusparse.spgemm(left, right)
     except (RuntimeError, MemoryError) as error:
-        yield Timing("spgemm", ms, math.inf, str(error)[:60])
+        yield Timing("spgemm", ms, math.inf, f"{call}, {str(error)[:40]}")
         return
     largest = client.get_graph("product").matrix.tocoo()
     sample = slice(None, None, len(largest.row) // 50)
     bounds = product.indptr.get()
     expected = [product.data[bounds[i] : bounds[i + 1]].get().max() for i in largest.row[sample]]
     difference = abs(largest.data[sample] / expected - 1).max()
-    yield Timing("spgemm", ms, theirs, f"{product.nnz} entries, difference {difference:.0e}")
+    note = f"{call}, {product.nnz} entries, difference {difference:.0e}"
+    yield Timing("spgemm", ms, theirs, note)
 
 
 def report_memory(server: Path, name: str, matrix: Any) -> None:
@@ -217,7 +233,8 @@ def main() -> None:
     for case, speedups in gains.items():
         if speedups:
             mean = statistics.geometric_mean(speedups)
-            print(f"{case}: {mean:.2f}x, over the {len(speedups)} graphs that the peer finished")
+            graphs_run = f"the {len(speedups)} graphs that the peer finished"
+            print(f"{case}: {mean:.2f}x, and at least {min(speedups):.2f}x, over {graphs_run}")
 
 
 if __name__ == "__main__":
