@@ -88,11 +88,24 @@ class Multiplier {
     return kExtreme ? Largest(a, b) : hn::Add(a, b);
   }
 
+  template <int kVectors>
+  HWY_INLINE void Prefetch(const void* dense, int64_t row, Slab<kVectors> slab) const {
+    const T* first = static_cast<const T*>(dense) + row * args_.width + slab.start;
+#pragma GCC unroll 8
+    for (int at = 0; at < kVectors * kLanes; at += kLineElements) __builtin_prefetch(first + at);
+    // A row may start anywhere in a line.
+    __builtin_prefetch(first + (kVectors - 1) * kLanes + slab.last_lanes - 1);
+  }
+
   // Moves `start` past the slab, and returns the end of the group's columns.
   template <int kVectors>
   HWY_NOINLINE const int32_t* MultiplySlab(const Group& group, int& start) const {
     const Slab<kVectors> slab{start,
                               std::min(kLanes, args_.width - start - (kVectors - 1) * kLanes)};
+    for (const int32_t row : group.rows) {
+      if (args_.self != nullptr) Prefetch(args_.self, row, slab);
+      if (!streams_) Prefetch(args_.y, row, slab);
+    }
     Vector sums[kGroupRows][kVectors];
     const int32_t* end = ReduceRuns(group.runs, group.columns, slab, sums);
     for (size_t i = 0; i < group.rows.size(); ++i) Store(group.rows[i], slab, sums[i]);
@@ -137,20 +150,12 @@ class Multiplier {
     const T* x = static_cast<const T*>(args_.x) + slab.start;
     const int64_t width = args_.width;
     const auto* scales = static_cast<const Sum*>(args_.column_scale);
-    const int last = (kVectors - 1) * kLanes + slab.last_lanes - 1;
     const bool weighted = args_.weighted && matrix_.values != nullptr;
 #pragma GCC unroll 8
     for (Vector& sum : sums) sum = Nothing();
     for (int i = 0; i < run.entries; ++i) {
       const int32_t later = columns[i + kLookahead];
-      __builtin_prefetch(x + later * width);
-      if (far_) {
-#pragma GCC unroll 8
-        for (int at = kLineElements; at < kVectors * kLanes; at += kLineElements) {
-          __builtin_prefetch(x + later * width + at);
-        }
-        __builtin_prefetch(x + later * width + last);  // a row may start anywhere in a line
-      }
+      far_ ? Prefetch(args_.x, later, slab) : __builtin_prefetch(x + later * width);
       if (scales != nullptr) __builtin_prefetch(scales + later);
       const T* source = x + columns[i] * width;
       Sum scale = kExtreme ? sign_ : 1;
@@ -245,7 +250,9 @@ void Spmm(const CsrView& matrix, const RowGroups& groups, const SpmmArgs& args) 
 #pragma omp parallel if (threads > 1)
   for (int i = 0; i < threads; ++i) {
     Stretch& stretch = stretches[(omp_get_thread_num() + i) % threads];
-    for (int64_t at = 0; stretch.next < stretch.end && (at = stretch.next++) < stretch.end;) {
+    while (stretch.next < stretch.end) {  // reading first spares a finished stretch the write
+      const int64_t at = stretch.next++;
+      if (at >= stretch.end) break;
       HWY_DYNAMIC_DISPATCH(MultiplyBatch)(matrix, groups.batches[at], args);
     }
   }

@@ -47,8 +47,7 @@ absl::StatusOr<LinearMap> LinearMap::Prepare(Device& device, const at::Tensor& w
 absl::StatusOr<at::Tensor> LinearMap::Apply(const at::Tensor& x, const LinearTerms& terms) const {
   if (!kernels::HasLinearKernel(device_->gpu(), shape_.type)) return WithCublas(x, weight_, terms);
   const at::Tensor source = KernelReady(x), addend = KernelReady(terms.addend);
-  const at::Tensor y =
-      terms.may_overwrite_addend ? addend : x.new_empty({x.size(0), shape_.outputs});
+  at::Tensor y = terms.may_overwrite_addend ? addend : x.new_empty({x.size(0), shape_.outputs});
   kernels::LinearArgs args{shape_};
   args.rows = x.size(0);
   args.x = DataOf(source);
