@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <climits>
 #include <cuda/atomic>
 
 #include "kernels/cuda/spgemm_terms.cuh"
@@ -89,7 +90,7 @@ class RowWindow {
   // Writes the window's entries from `start` on, in parts whose sums fit in shared memory.
   __device__ void Write(int64_t start) {
     const int used = (2 * words_ + 4) / 4 * 4;  // so that the sums are aligned
-    const int room = (pool_words_ - used) / (sizeof(Sum) / sizeof(uint32_t));
+    const int room = (pool_words_ - used) / (sizeof(Sum) * CHAR_BIT / kWordBits);
     for (int first = 0, end = 0; first < words_; first = end) {
       const int32_t full = ranks()[first] + room;
       end = ranks()[words_] <= full ? words_ : LowerBound(ranks(), first, words_, full + 1) - 1;

@@ -85,7 +85,8 @@ struct SortedRows {
           } else {
             ++sum;
           }
-        } while (++at < terms && shared.columns[at] == column);
+          ++at;
+        } while (at < terms && shared.columns[at] == column);
         args.product.columns[entry] = column;
         Store(args.product, entry, sum);
       }

@@ -80,13 +80,13 @@ class AlgebraTest : public testing::TestWithParam<Target> {
 
   void CheckProduct(int32_t cols, bool weighted, int longest = 4000);
 
-  std::mt19937 random_{1};
+  std::mt19937 random_{1};  // NOLINT(bugprone-random-generator-seed): tests repeat
   std::vector<std::shared_ptr<void>> memory_;
 };
 
 std::vector<int64_t> LengthsOf(const std::vector<Row>& rows) {
-  std::vector<int64_t> lengths;
-  for (const Row& row : rows) lengths.push_back(row.size());
+  std::vector<int64_t> lengths(rows.size());
+  std::ranges::transform(rows, lengths.begin(), std::ranges::ssize);
   return lengths;
 }
 
