@@ -5,6 +5,7 @@
 #include <iostream>
 
 #include "absl/strings/str_cat.h"
+#include "common/byte_size.h"
 
 namespace tilegraph::server {
 namespace {
@@ -136,7 +137,7 @@ void AddLimits(Group group, base::Limits& limits) {
     const std::string flag(limit->flag);
     const std::string help = absl::StrCat("The most ", limit->what);
     if (flag.ends_with("-bytes")) {
-      group.Bytes(flag, limit->value, help)->default_str(base::FormatBytes(limit->value));
+      group.Bytes(flag, limit->value, help)->default_str(ByteSize(limit->value));
     } else {
       group.Number(flag, limit->value, help)->default_str(absl::StrCat(limit->value));
     }

@@ -9,6 +9,7 @@
 #include "client/cli/inputs.h"
 #include "client/cli/results.h"
 #include "client/cli/text.h"
+#include "common/byte_size.h"
 #include "common/status.h"
 
 namespace tilegraph::cli {

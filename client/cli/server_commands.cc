@@ -8,6 +8,7 @@
 #include "client/cli/inputs.h"
 #include "client/cli/results.h"
 #include "client/cli/text.h"
+#include "common/byte_size.h"
 #include "common/status.h"
 #include "formats/arrays/npy.h"
 

@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
+#include "common/byte_size.h"
 
 namespace tilegraph::cli {
 namespace {
@@ -61,15 +62,6 @@ std::string Printable(std::string_view text) {
     }
   }
   return printable;
-}
-
-std::string ByteSize(int64_t bytes) {
-  if (bytes < 1024) return absl::StrCat(bytes, " B");
-  constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB"};
-  double size = static_cast<double>(bytes) / 1024;
-  size_t unit = 0;
-  for (; size >= 1024 && unit + 1 < kUnits.size(); ++unit) size /= 1024;
-  return absl::StrFormat("%.1f %s", size, kUnits[unit]);
 }
 
 std::optional<std::string> Nearest(std::string_view word, std::span<const std::string> candidates) {

@@ -18,9 +18,6 @@ namespace tilegraph::cli {
 // With control characters escaped, so that a name cannot break a line or drive the terminal.
 std::string Printable(std::string_view text);
 
-// "1.5 GiB"
-std::string ByteSize(int64_t bytes);
-
 // The candidate that `word` is most likely a slip for, if any is close.
 std::optional<std::string> Nearest(std::string_view word, std::span<const std::string> candidates);
 

@@ -3,10 +3,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <fstream>
 
-#include "absl/strings/str_format.h"
+#include "common/byte_size.h"
 #include "common/status.h"
 
 namespace tilegraph::base {
@@ -31,8 +30,8 @@ absl::StatusOr<Reservation> MemoryBudget::Reserve(int64_t bytes, std::string_vie
   while (!TryTake(bytes)) {
     if (bytes > capacity_ || !Evict()) {
       return absl::ResourceExhaustedError(absl::StrCat(
-          purpose, " needs ", FormatBytes(bytes), " of ", name_, " memory, and ",
-          FormatBytes(available()), " of the budget of ", FormatBytes(capacity_), " is free"));
+          purpose, " needs ", ByteSize(bytes), " of ", name_, " memory, and ",
+          ByteSize(available()), " of the budget of ", ByteSize(capacity_), " is free"));
     }
   }
   return Reservation(this, bytes);
@@ -63,18 +62,6 @@ int64_t HostMemoryBytes() {
     if (int64_t limit = 0; std::ifstream(path) >> limit) bytes = std::min(bytes, limit);
   }
   return bytes;
-}
-
-std::string FormatBytes(int64_t bytes) {
-  if (bytes < 1024) return absl::StrCat(bytes, " B");
-  constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
-  double amount = static_cast<double>(bytes) / 1024;
-  size_t unit = 0;
-  while (amount >= 1024) {
-    amount /= 1024;
-    ++unit;
-  }
-  return absl::StrFormat("%.1f %s", amount, kUnits[unit]);
 }
 
 }  // namespace tilegraph::base

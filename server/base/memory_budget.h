@@ -69,7 +69,4 @@ class MemoryBudget {
 // The memory that this process may use: the machine's, or its container's limit if that is lower.
 int64_t HostMemoryBytes();
 
-// "1.5 GiB"
-std::string FormatBytes(int64_t bytes);
-
 }  // namespace tilegraph::base

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "common/byte_size.h"
 #include "common/status.h"
 #include "formats/arrays/parallel.h"
 #include "kernels/format/if_weighted.h"
@@ -122,10 +123,9 @@ class Product {
 
   absl::Status WithSize(const absl::Status& refusal) const {
     if (refusal.ok()) return refusal;
-    return Within(
-        absl::StrCat("the product has ", counted_rows_ < a_.rows ? "over " : "", kept(),
-                     " entries (", base::FormatBytes(ResultBytes()), "), which top-k can reduce"),
-        refusal);
+    return Within(absl::StrCat("the product has ", counted_rows_ < a_.rows ? "over " : "", kept(),
+                               " entries (", ByteSize(ResultBytes()), "), which top-k can reduce"),
+                  refusal);
   }
 
   int64_t ChooseBlockEntries() const {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/time/clock.h"
+#include "common/byte_size.h"
 #include "common/status.h"
 #include "server/store/residency.h"
 #include "server/store/run_on.h"
@@ -109,7 +110,7 @@ absl::StatusOr<GraphHandle> Updater::Update(std::string_view name, const store::
   if (backlog->bytes > std::max(kLeastRefusedLogBytes, BytesOf(*current))) {
     ScheduleIfDue(*current, *backlog);
     return absl::ResourceExhaustedError(
-        absl::StrCat(base::FormatBytes(backlog->bytes), " of updates wait to be folded into ",
+        absl::StrCat(ByteSize(backlog->bytes), " of updates wait to be folded into ",
                      base::Quoted(name), "; try again later, and see the server's status"));
   }
 
