@@ -91,7 +91,7 @@ def triton(workload: serving.Workload, on_gpu: bool) -> Iterator[str]:
     model, features = workload.model.to(device), workload.features.to(device)
     with torch.inference_mode():
         outputs = model(features, matrix).cpu()
-    models = {
+    models: dict[str, Callable[[], Any]] = {
         "uncached": lambda: served(Neighborhoods(model, matrix, features), device),
         "cached": lambda: served(outputs.__getitem__, "cpu"),
     }
