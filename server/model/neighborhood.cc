@@ -40,11 +40,12 @@ std::optional<Neighborhood> Neighborhood::Expand(const backend::Graph& graph,
 
 kernels::Csr Neighborhood::Block(int hops) const {
   const int32_t rows = counts_[hops], entries = offsets_[rows];
-  kernels::Values values;
-  if (!weights_.empty()) values = std::vector(weights_.begin(), weights_.begin() + entries);
-  return *kernels::CsrFromCompressed<int32_t>(
-      rows, counts_[hops + 1], std::span(offsets_).first(rows + 1),
-      std::span(columns_).first(entries), std::move(values));
+  kernels::Csr block{.rows = rows,
+                     .cols = counts_[hops + 1],
+                     .offsets = {offsets_.begin(), offsets_.begin() + rows + 1},
+                     .columns = {columns_.begin(), columns_.begin() + entries}};
+  if (!weights_.empty()) block.values = std::vector(weights_.begin(), weights_.begin() + entries);
+  return block;
 }
 
 }  // namespace tilegraph::model

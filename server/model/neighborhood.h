@@ -33,7 +33,8 @@ class Neighborhood {
   // The local number of each target.
   std::span<const int32_t> targets() const { return targets_; }
 
-  // The edges from Within(hops + 1) to Within(hops).
+  // The edges from Within(hops + 1) to Within(hops). Unlike other matrices', its rows are not
+  // sorted, which would take as long as finding them: it suits a plain SpMM and attention alone.
   kernels::Csr Block(int hops) const;
 
  private:
