@@ -52,25 +52,26 @@ Engine::~Engine() {
 }
 
 void Engine::StartLanes() {
-  const auto start = [&](std::string name, int workers, bool urgent = false, int patience = 1) {
-    LaneOptions options{.name = std::move(name),
-                        .workers = workers,
-                        .urgent = urgent,
-                        .max_length = limits().queue_length.value * patience,
-                        .max_wait = absl::Milliseconds(limits().queue_ms.value)};
+  const auto start = [&](LaneOptions options, int patience = 1) {
+    options.max_length = limits().queue_length.value * patience;
+    options.max_wait = absl::Milliseconds(limits().queue_ms.value);
     return lanes_.emplace_back(std::make_unique<Lane>(std::move(options))).get();
   };
   // A chunk belongs to a transfer that was admitted as a whole, and refusing it would waste that.
-  host_lane_ = start("transfers", std::clamp(Cores() / 2, 2, 8), false, /*patience=*/8);
-  load_lane_ = start("loads", 2);
-  update_lane_ = start("updates", 4);
+  host_lane_ = start({"transfers", std::clamp(Cores() / 2, 2, 8)}, /*patience=*/8);
+  load_lane_ = start({"loads", 2});
+  update_lane_ = start({"updates", 4});
   for (const auto& device : devices_) {
+    // Where the CPU is the device, it has no core to spare for lingering.
+    Lane* quick = start({.name = "short requests on " + device->name(),
+                         .workers = std::clamp(Cores() / 3, 2, 6),
+                         .urgent = true,
+                         .linger = absl::Milliseconds(device->gpu() ? 1 : 0)});
     // On a GPU one long request copies while another computes. On the CPU one uses every core.
-    device_lanes_.push_back(
-        {start("short requests on " + device->name(), std::clamp(Cores() / 3, 2, 6), true),
-         start("long requests on " + device->name(), device->gpu() ? 2 : 1)});
+    Lane* slow = start({"long requests on " + device->name(), device->gpu() ? 2 : 1});
+    device_lanes_.push_back({quick, slow});
   }
-  background_lane_ = start("background work", 1);
+  background_lane_ = start({"background work", 1});
 }
 
 absl::Status Engine::Restore() { return store_->Restore(); }

@@ -1,7 +1,7 @@
 #include "server/engine/lane.h"
 
 #include <algorithm>
-#include <utility>
+#include <chrono>
 
 #include "absl/time/clock.h"
 #include "common/status.h"
@@ -40,7 +40,10 @@ absl::Status Lane::Submit(std::unique_ptr<Job> job) {
   std::vector<Batch> shed;  // destroyed after the lock is released, as that finishes the calls
   absl::MutexLock lock(mutex_);
   if (stopped_) return Stopping();
-  if (queue_.empty() && busy_workers_ == 0 && now - last_worked_ > kCalm) pressure_ = 0;
+  if (queue_.empty() && busy_workers_ == 0) {
+    if (now - last_worked_ > kCalm) pressure_ = 0;
+    lingers_ = now - last_worked_ < options_.linger;
+  }
 
   Batch* batch = PlaceFor(*job, now, shed);
   if (batch == nullptr) {
@@ -52,10 +55,7 @@ absl::Status Lane::Submit(std::unique_ptr<Job> job) {
   waiting_bytes_ += job->call->message_bytes();
   batch->filled += job->share;
   batch->jobs.push_back({std::move(job), now});
-  if (batch->jobs.size() == 1 && !sleepers_.empty()) {
-    sleepers_.back()->Signal();
-    sleepers_.pop_back();
-  }
+  if (batch->jobs.size() == 1 && !idle_.empty()) WakeOne();
   return absl::OkStatus();
 }
 
@@ -104,7 +104,7 @@ void Lane::Stop() {
     stopped_ = true;
     abandoned.swap(queue_);
     waiting_ = waiting_bytes_ = 0;
-    for (absl::CondVar* sleeper : std::exchange(sleepers_, {})) sleeper->Signal();
+    while (!idle_.empty()) WakeOne();
   }
   for (const Batch& batch : abandoned) {
     for (const Batch::Waiting& waiting : batch.jobs) waiting.job->call->Fail(Stopping());
@@ -118,14 +118,29 @@ int64_t Lane::waiting() const {
   return waiting_;
 }
 
+void Lane::WakeOne() {
+  idle_.back()->wanted = true;
+  idle_.back()->sleep.Signal();
+  idle_.pop_back();
+}
+
+void Lane::Idle() {
+  IdleWorker self;
+  idle_.push_back(&self);
+  if (lingers_ && busy_workers_ == 0) {
+    mutex_.unlock();
+    const auto end = std::chrono::steady_clock::now() + absl::ToChronoNanoseconds(options_.linger);
+    while (!self.wanted && std::chrono::steady_clock::now() < end) std::this_thread::yield();
+    mutex_.lock();
+  }
+  while (!self.wanted) self.sleep.Wait(&mutex_);
+}
+
 void Lane::Work() {
-  absl::CondVar woken;
   absl::MutexLock lock(mutex_);
   while (!stopped_) {
     if (queue_.empty()) {
-      sleepers_.push_back(&woken);
-      woken.Wait(&mutex_);
-      std::erase(sleepers_, &woken);  // if nobody woke it
+      Idle();
       continue;
     }
     Batch batch = std::move(queue_.front());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <deque>
 #include <memory>
@@ -33,6 +34,9 @@ struct LaneOptions {
   std::string name;  // for messages
   int workers = 1;
   bool urgent = false;  // its kernels overtake those of other lanes
+  // While jobs come less than this far apart, one worker stays awake between them. Waking a thread,
+  // on a core gone cold, can take as long as a short job.
+  absl::Duration linger;
   // The lane is full when this many batches wait and the oldest has waited this long.
   int64_t max_length = 64;
   absl::Duration max_wait;
@@ -71,17 +75,25 @@ class Lane {
     double filled = 0;
   };
 
+  struct IdleWorker {
+    absl::CondVar sleep;
+    std::atomic<bool> wanted = false;
+  };
+
   Batch* PlaceFor(const Job& job, absl::Time now, std::vector<Batch>& shed)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Forget(const Batch& batch) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status Overloaded() const;
+  void WakeOne() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Idle() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Work();
   void Run(Batch batch) const;
 
   const LaneOptions options_;
   mutable absl::Mutex mutex_;
-  // Idle workers. The last to have worked is woken first, since its caches are warm.
-  std::vector<absl::CondVar*> sleepers_ ABSL_GUARDED_BY(mutex_);
+  // The last to have worked is woken first, since its caches are warm.
+  std::vector<IdleWorker*> idle_ ABSL_GUARDED_BY(mutex_);
+  bool lingers_ ABSL_GUARDED_BY(mutex_) = false;
   std::deque<Batch> queue_ ABSL_GUARDED_BY(mutex_);
   int64_t waiting_ ABSL_GUARDED_BY(mutex_) = 0;
   int64_t waiting_bytes_ ABSL_GUARDED_BY(mutex_) = 0;

@@ -1,5 +1,6 @@
 #include "server/engine/lane.h"
 
+#include <ctime>
 #include <future>
 
 #include "absl/synchronization/notification.h"
@@ -85,6 +86,19 @@ TEST_F(LaneTest, ALoneJobDoesNotWaitForCompany) {
   Open();
   EXPECT_OK(Submit(1, "a").get());
   EXPECT_THAT(batches_, ElementsAre(ElementsAre(1)));
+}
+
+TEST_F(LaneTest, ALingeringWorkerTakesJobsAndThenSleeps) {
+  Open({.linger = absl::Milliseconds(20)});
+  for (int i = 0; i < 20; ++i) {
+    ASSERT_OK(Submit(i).get());
+    absl::SleepFor(absl::Milliseconds(1));
+  }
+  absl::SleepFor(absl::Milliseconds(100));
+  const std::clock_t before = std::clock();
+  absl::SleepFor(absl::Milliseconds(300));
+  EXPECT_LT(std::clock() - before, CLOCKS_PER_SEC / 100);
+  EXPECT_OK(Submit(0).get());
 }
 
 TEST_F(LaneTest, JobsThatWaitRunTogetherByKey) {
