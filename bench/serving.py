@@ -128,9 +128,8 @@ def overload(bench: Bench) -> None:
     accepted = over["queries"]
     bench.report("queries of 2,000 nodes: peak queries/s", peak)
     bench.report("at 80% of that: p99 ms", normal["p99_ms"])
-    bench.report(
-        "as 10 times sets in: the latest refusal, ms", onset["refusals"]["max_ms"], "<= 50"
-    )
+    latest = onset["refusals"]["max_ms"] if onset["refusals"]["count"] else float("nan")
+    bench.report("as 10 times sets in: the latest refusal, ms", latest, "<= 50")
     bench.report("as 10 times sets in: the latest answer, ms", onset["queries"]["max_ms"])
     bench.report("at 10 times: calls that the generator could not send", over["unsent"], "<= 0")
     bench.report("at 10 times: p99 ms of refusals", over["refusals"]["p99_ms"], "<= 50")

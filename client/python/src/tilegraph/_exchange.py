@@ -1,8 +1,9 @@
 """One attempt at a call, on one replica: its requests, and the tensors that go with them."""
 
 import contextlib
+import io
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -48,6 +49,18 @@ def _field_prefix(number: int, length: int) -> bytes:
         prefix.append(length & 0x7F | 0x80)
         length >>= 7
     return bytes([*prefix, length])
+
+
+def _frame(buffer: io.BytesIO, head: bytes, chunk: NDArray[np.uint8]) -> bytes:
+    """head + chunk. NumPy copies without the GIL, and a BytesIO hands out its bytes uncopied."""
+    buffer.seek(0)
+    buffer.write(head)
+    buffer.seek(len(head) + chunk.size - 1)
+    buffer.write(b"\0")
+    buffer.truncate()
+    with buffer.getbuffer() as view:
+        np.frombuffer(view, np.uint8, offset=len(head))[:] = chunk
+    return buffer.getvalue()
 
 
 class Exchange:
@@ -127,11 +140,14 @@ class Exchange:
         created = yield from self.call("CreateTensor", request)
         self._temporaries.append(created.name)
         number = pb.WriteTensorRequest.DATA_FIELD_NUMBER
+        buffers: defaultdict[int, io.BytesIO] = defaultdict(io.BytesIO)
 
         def write(offset: int, chunk: NDArray[np.uint8], connection: int) -> Plan[None]:
             head = pb.WriteTensorRequest(name=created.name, offset=offset).SerializeToString()
-            framed = b"".join((head, _field_prefix(number, chunk.size), chunk.data))
-            yield from self._rpc("WriteTensor", framed, connection)
+            head += _field_prefix(number, chunk.size)
+            yield from self._rpc(
+                "WriteTensor", _frame(buffers[connection], head, chunk), connection
+            )
 
         yield from self._transfer(created.name, tensor.data, write)
         return created
