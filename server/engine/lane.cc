@@ -46,11 +46,9 @@ absl::Status Lane::Submit(std::unique_ptr<Job> job) {
   }
 
   Batch* batch = PlaceFor(*job, now, shed);
-  if (batch == nullptr) {
-    pressure_ = std::min(pressure_ + 1, kMostPressure);
-    return Overloaded();
-  }
-  pressure_ = std::max(pressure_ - 1, 0);
+  const bool refuses = batch == nullptr || !shed.empty();
+  pressure_ = std::clamp(pressure_ + (refuses ? 1 : -1), 0, kMostPressure);
+  if (batch == nullptr) return Overloaded();
   ++waiting_;
   waiting_bytes_ += job->call->message_bytes();
   batch->filled += job->share;
@@ -67,21 +65,31 @@ Lane::Batch* Lane::PlaceFor(const Job& job, absl::Time now, std::vector<Batch>& 
     });
     if (last != queue_.rend() && last->filled + job.share <= 1) return &*last;
   }
-  const int64_t length = std::ssize(queue_) - (options_.workers - busy_workers_);
-  if (pressure_ > 0) return length < options_.workers ? &queue_.emplace_back() : nullptr;
   const auto is_late = [&](const Batch& batch) {
     return now - batch.jobs.front().since >= options_.max_wait;
   };
+  const auto refuse = [&](const std::deque<Batch>::iterator& batch) {
+    Forget(*batch);
+    for (const Batch::Waiting& waiting : batch->jobs) waiting.job->call->Fail(Overloaded());
+    shed.push_back(std::move(*batch));
+    queue_.erase(batch);
+  };
+  const int64_t length = std::ssize(queue_) - (options_.workers - busy_workers_);
+  if (pressure_ > 0) {
+    if (length < options_.workers) return &queue_.emplace_back();
+    // One job is refused either way. If it is the older, the other is answered sooner.
+    const auto older = std::ranges::find_if(queue_, [&](const Batch& batch) {
+      return !is_late(batch) && batch.jobs.size() == 1 && batch.filled >= 1;
+    });
+    if (older == queue_.end()) return nullptr;
+    refuse(older);
+    return &queue_.emplace_back();
+  }
   const bool behind = !queue_.empty() && is_late(queue_.front());
   if (length < options_.max_length * (behind ? 1 : kLongestBurst)) return &queue_.emplace_back();
 
   pressure_ = kMostPressure;
-  while (std::ssize(queue_) > options_.workers && !is_late(queue_.back())) {
-    Forget(queue_.back());
-    for (const Batch::Waiting& waiting : queue_.back().jobs) waiting.job->call->Fail(Overloaded());
-    shed.push_back(std::move(queue_.back()));
-    queue_.pop_back();
-  }
+  while (std::ssize(queue_) > options_.workers && !is_late(queue_.back())) refuse(queue_.end() - 1);
   return nullptr;
 }
 

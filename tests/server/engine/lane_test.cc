@@ -172,6 +172,24 @@ TEST_F(LaneTest, OverloadShortensTheQueueUntilItHasPassed) {
   for (int i = 0; i < 4; ++i) EXPECT_FALSE(Finished(Submit(i)));
 }
 
+TEST_F(LaneTest, UnderOverloadAWholeJobGivesWayToANewerOne) {
+  Open({.max_length = 1, .max_wait = absl::Hours(1)});
+  const auto submit = [&] {
+    return Start({}, [&](const CallPtr& call) { return lane_->Submit(call, absl::OkStatus); });
+  };
+  auto hold = HoldWorker();
+  Outcome waiting = submit();
+  while (!Finished(submit())) continue;
+  // More often than it takes acceptances to end an overload.
+  for (int i = 0; i < 100; ++i) {
+    Outcome older = std::exchange(waiting, submit());
+    ASSERT_TRUE(Finished(older));
+    EXPECT_THAT(older.get(), FailsWith(kResourceExhausted, "full"));
+  }
+  hold.reset();
+  EXPECT_OK(waiting.get());
+}
+
 TEST_F(LaneTest, AJobThatHasWaitedLongIsNotRefused) {
   Open({.max_length = 4, .max_wait = absl::ZeroDuration()});
   auto hold = HoldWorker();
