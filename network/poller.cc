@@ -37,7 +37,11 @@ void Poller::Work() const {
     epoll_event event;
     if (epoll_wait(epoll_, &event, 1, /*timeout=*/-1) != 1) continue;  // a signal
     tasks.push_back(std::move(*std::unique_ptr<Task>(static_cast<Task*>(event.data.ptr))));
-    for (; !tasks.empty(); tasks.pop_front()) tasks.front()();
+    while (!tasks.empty()) {
+      Task task = std::move(tasks.front());  // its destructor may defer more, too
+      tasks.pop_front();
+      task();
+    }
   }
 }
 
