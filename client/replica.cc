@@ -142,8 +142,11 @@ absl::Status Replica::Call(const Message& request, Message* response, absl::Time
   queue.Next(&tag, &ok);
 
   auto code = static_cast<absl::StatusCode>(status.error_code());
-  // This client cancels nothing, so a cancellation comes from a server that is shutting down.
+  // This client cancels nothing, so a cancellation comes from a server that is shutting down. And
+  // gRPC may report a lost connection as UNKNOWN before the channel's state shows it.
   if (code == absl::StatusCode::kCancelled ||
+      (code == absl::StatusCode::kUnknown &&
+       status.error_message().starts_with("Stream removed")) ||
       ((code == absl::StatusCode::kUnknown || code == absl::StatusCode::kInternal) &&
        channel->GetState(/*try_to_connect=*/false) != GRPC_CHANNEL_READY)) {
     code = absl::StatusCode::kUnavailable;
