@@ -2,19 +2,16 @@
 
 #include <complex>
 #include <cstdint>
-#include <limits>
 #include <optional>
 #include <span>
 #include <variant>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "common/extent.h"
 #include "kernels/format/dtype.h"
 
 namespace tilegraph::kernels {
-
-// The most rows, columns or entries of one matrix. Dense operands have no such limit.
-inline constexpr int64_t kMaxExtent = std::numeric_limits<int32_t>::max() - 1024;
 
 // One value per entry, or none for a binary matrix, whose entries are all 1.
 using Values = std::variant<std::monostate, std::vector<float>, std::vector<double>,

@@ -157,8 +157,8 @@ absl::StatusOr<at::Tensor> SparseMatrix::RealSpmm(const at::Tensor& x,
                                                   const SpmmOptions& options) const {
   TG_ASSIGN_OR_RETURN(const kernels::DType type, KernelType(x.scalar_type()));
   const int64_t rows = host_->rows, width = x.size(1);
-  if (width > kernels::kMaxExtent) {
-    return Invalid("the width ", width, " is over the limit of ", kernels::kMaxExtent);
+  if (width > kMaxExtent) {
+    return Invalid("the width ", width, " is over the limit of ", kMaxExtent);
   }
   const at::TensorOptions dense = x.options().device(device_.torch_device());
   const at::TensorOptions sums = dense.dtype(at::promoteTypes(x.scalar_type(), at::kFloat));

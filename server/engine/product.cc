@@ -100,10 +100,10 @@ class Product {
   absl::Status Count() {
     TG_RETURN_IF_ERROR(product_->CountTerms());
     const backend::RowTotals& terms = product_->terms();
-    if (terms.total() > kernels::kMaxExtent && terms.Largest() > kernels::kMaxExtent) {
+    if (terms.total() > kMaxExtent && terms.Largest() > kMaxExtent) {
       return absl::ResourceExhaustedError(
           absl::StrCat("a row of the product has ", terms.Largest(), " terms, over the limit of ",
-                       kernels::kMaxExtent, "; add up the repeated edges of its operands first"));
+                       kMaxExtent, "; add up the repeated edges of its operands first"));
     }
     while (counted_rows_ < a_.rows) {
       TG_RETURN_IF_ERROR(call_.CheckWanted());
@@ -112,9 +112,9 @@ class Product {
       TG_RETURN_IF_ERROR(device_.Run([&] { return product_->CountEntries(block); }));
       counted_rows_ = block.end;
       TG_RETURN_IF_ERROR(WithSize(engine_.limits().entries.Check(kept())));
-      if (kept() * (bipartite_ ? 2 : 1) > kernels::kMaxExtent) {
+      if (kept() * (bipartite_ ? 2 : 1) > kMaxExtent) {
         return WithSize(absl::ResourceExhaustedError(
-            absl::StrCat("a graph holds at most ", kernels::kMaxExtent, ", a bipartite one half")));
+            absl::StrCat("a graph holds at most ", kMaxExtent, ", a bipartite one half")));
       }
     }
     block_entries_ = ChooseBlockEntries();

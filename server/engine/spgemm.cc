@@ -115,9 +115,9 @@ absl::StatusOr<store::GraphHandle> MakeProduct(Engine& engine, Call& call, const
                                                const Factor& b, const SpgemmRequest& request) {
   TG_RETURN_IF_ERROR(CheckSameInnerNodes(a, b));
   backend::Device& device = a.graph->device();
-  if (int64_t{a.RowIds().size()} + b.ColumnIds().size() > kernels::kMaxExtent) {
+  if (int64_t{a.RowIds().size()} + b.ColumnIds().size() > kMaxExtent) {
     return absl::ResourceExhaustedError(
-        absl::StrCat("the product has over ", kernels::kMaxExtent, " rows and columns together"));
+        absl::StrCat("the product has over ", kMaxExtent, " rows and columns together"));
   }
   store::CheckedGraph product{.nodes = NodesOfProduct(a, b)};
   {

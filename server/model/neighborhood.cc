@@ -27,7 +27,7 @@ std::optional<Neighborhood> Neighborhood::Expand(const backend::Graph& graph,
     const int64_t known = around.entries();
     int64_t entries = known;
     for (const int32_t node : frontier) entries += graph.RowLength(node);
-    if (entries > std::min(max_entries, kernels::kMaxExtent)) return std::nullopt;
+    if (entries > std::min(max_entries, kMaxExtent)) return std::nullopt;
     around.columns_.reserve(entries);
     for (const int32_t node : frontier) {
       graph.AppendRow(node, &around.columns_, graph.binary() ? nullptr : &around.weights_);

@@ -44,12 +44,11 @@ absl::Status CheckSizes(const GraphSource& source, const base::Limits& limits) {
     return Invalid("the values must be a list, but have shape ", c10::str(source.values.sizes()));
   }
   if (source.bipartite) {
-    if (source.rows + source.cols <= kernels::kMaxExtent &&
-        2 * source.columns.numel() <= kernels::kMaxExtent) {
+    if (source.rows + source.cols <= kMaxExtent && 2 * source.columns.numel() <= kMaxExtent) {
       return absl::OkStatus();
     }
-    return absl::ResourceExhaustedError(absl::StrCat("linked both ways, the graph has over ",
-                                                     kernels::kMaxExtent, " nodes or entries"));
+    return absl::ResourceExhaustedError(
+        absl::StrCat("linked both ways, the graph has over ", kMaxExtent, " nodes or entries"));
   }
   if (source.item_ids) return Invalid("item ids are given, but the graph is not bipartite");
   if (source.rows != source.cols && (source.undirected || source.ids)) {

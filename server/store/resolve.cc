@@ -105,9 +105,9 @@ class Resolver {
 
  private:
   static absl::Status CheckExtent(int64_t count, const char* what) {
-    if (count <= kernels::kMaxExtent) return absl::OkStatus();
+    if (count <= kMaxExtent) return absl::OkStatus();
     return absl::ResourceExhaustedError(
-        absl::StrCat(count, " ", what, " are more than a graph can have: ", kernels::kMaxExtent));
+        absl::StrCat(count, " ", what, " are more than a graph can have: ", kMaxExtent));
   }
 
   absl::StatusOr<std::vector<Entry>> EntriesOf(const Edges& edges) const {
