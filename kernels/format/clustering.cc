@@ -17,7 +17,7 @@ namespace {
 
 constexpr float kFirstScaleInRows = 128;
 constexpr float kScaleGrowth = 6;
-constexpr int kMaxRounds = 4;
+constexpr int kMaxRounds = 3;
 constexpr int kBatches = 16;      // per round; a batch sees the moves of those before it
 constexpr int kRunLength = 16;    // consecutive nodes that share a batch
 constexpr int kCoarseLinks = 32;  // a merged node keeps only its heaviest links
@@ -129,9 +129,18 @@ Csr Members(std::vector<int32_t>& cluster_of) {
   return *CsrFromCoordinates<int32_t>(clusters, std::ssize(nodes), cluster_of, nodes, {});
 }
 
-// The graph whose nodes are the clusters.
+// The graph whose nodes are the clusters. Loops fill the places that a node has no links for.
 Csr Contract(const Level& level, const Csr& members, std::span<const int32_t> cluster_of) {
-  std::vector<std::vector<std::pair<float, int32_t>>> links(members.rows);
+  Csr graph{.rows = members.rows,
+            .cols = members.rows,
+            .offsets = std::vector<int32_t>(members.rows + 1)};
+  for (int32_t node = 0; node < level.size(); ++node) {
+    int32_t& places = graph.offsets[cluster_of[node] + 1];
+    places += std::min(kCoarseLinks - places, level.offsets[node + 1] - level.offsets[node]);
+  }
+  std::partial_sum(graph.offsets.begin(), graph.offsets.end(), graph.offsets.begin());
+  graph.columns.resize(graph.entries());
+  auto& weights = graph.values.emplace<std::vector<float>>(graph.entries());
 #pragma omp parallel if (level.parallel())
   {
     Tally tally(members.rows);
@@ -143,21 +152,15 @@ Csr Contract(const Level& level, const Csr& members, std::span<const int32_t> cl
       tally.Drain([&](int32_t other, float weight) {
         if (other != cluster) found.emplace_back(weight, other);
       });
-      const auto kept = found.begin() + std::min<int64_t>(kCoarseLinks, std::ssize(found));
-      std::ranges::nth_element(found, kept, std::greater());
-      links[cluster].assign(found.begin(), kept);
-    }
-  }
-  Csr graph{.rows = members.rows, .cols = members.rows};
-  for (const auto& row : links) graph.offsets.push_back(graph.offsets.back() + std::ssize(row));
-  graph.columns.resize(graph.entries());
-  auto& weights = graph.values.emplace<std::vector<float>>(graph.entries());
-#pragma omp parallel for if (level.parallel())
-  for (int32_t cluster = 0; cluster < graph.rows; ++cluster) {
-    int32_t i = graph.offsets[cluster];
-    for (const auto& [weight, other] : std::exchange(links[cluster], {})) {
-      graph.columns[i] = other;
-      weights[i++] = weight;
+      const size_t places = graph.Row(cluster).size();
+      if (found.size() > places)
+        std::ranges::nth_element(found, found.begin() + places, std::greater());
+      found.resize(places, {0, cluster});
+      int32_t i = graph.offsets[cluster];
+      for (const auto& [weight, other] : found) {
+        graph.columns[i] = other;
+        weights[i++] = weight;
+      }
     }
   }
   return graph;
@@ -198,8 +201,9 @@ std::vector<int32_t> OrderGraph(const Csr& graph) {
 // Rows and then columns as the nodes of one undirected graph.
 Csr Bipartite(const Csr& matrix) {
   const Csr transposed = Transpose({matrix.rows, matrix.cols, matrix.offsets, matrix.columns});
-  Csr graph{matrix.rows + matrix.cols, matrix.rows + matrix.cols, matrix.offsets, matrix.columns};
-  for (int32_t& column : graph.columns) column += matrix.rows;
+  Csr graph{matrix.rows + matrix.cols, matrix.rows + matrix.cols, matrix.offsets};
+  graph.columns.reserve(2 * matrix.columns.size());
+  for (const int32_t column : matrix.columns) graph.columns.push_back(matrix.rows + column);
   graph.columns.insert(graph.columns.end(), transposed.columns.begin(), transposed.columns.end());
   for (const int32_t end : std::span(transposed.offsets).subspan(1)) {
     graph.offsets.push_back(matrix.entries() + end);

@@ -1,5 +1,7 @@
 #include "kernels/format/csr.h"
 
+#include <omp.h>
+
 #include <algorithm>
 #include <numeric>
 #include <type_traits>
@@ -54,16 +56,13 @@ absl::Status CheckOffsets(std::span<const Index> offsets, int64_t rows, int64_t 
   return absl::OkStatus();
 }
 
-// A stable counting sort: fills `offsets` and returns the positions of `keys`, grouped by key.
+// Where each key's group begins, and the last one ends, once the keys are sorted.
 template <typename Index>
-std::vector<int32_t> GroupBy(std::span<const Index> keys, int32_t groups,
-                             std::vector<int32_t>& offsets) {
-  offsets.assign(groups + 1, 0);
+std::vector<int32_t> OffsetsOf(std::span<const Index> keys, int32_t groups) {
+  std::vector<int32_t> offsets(groups + 1);
   for (const Index key : keys) ++offsets[key + 1];
   std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
-  std::vector<int32_t> next(offsets), positions(keys.size());
-  for (int32_t i = 0; i < std::ssize(keys); ++i) positions[next[keys[i]]++] = i;
-  return positions;
+  return offsets;
 }
 
 template <typename Out, typename In>
@@ -116,6 +115,28 @@ Csr Finish(Csr matrix, std::vector<int32_t> positions, Values values,
   if (!ones) matrix.values = positions.empty() ? std::move(values) : Take(values, positions);
   if (origins != nullptr) *origins = std::move(positions);
   return matrix;
+}
+
+// Whether each entry in these columns has its equal across the diagonal.
+template <typename Held>
+bool HasMirrors(const Csr& matrix, const Held& values, int32_t first_column, int32_t end_column) {
+  // Rows are met in ascending order, so each row's mirror images are used up from left to right.
+  std::vector<int32_t> next(matrix.offsets.begin() + first_column,
+                            matrix.offsets.begin() + end_column);
+  for (int32_t row = 0; row < matrix.rows; ++row) {
+    const std::span columns = matrix.Row(row);
+    int32_t i =
+        matrix.offsets[row] + (std::ranges::lower_bound(columns, first_column) - columns.begin());
+    for (; i < matrix.offsets[row + 1] && matrix.columns[i] < end_column; ++i) {
+      const int32_t column = matrix.columns[i];
+      const int32_t mirror = next[column - first_column]++;
+      if (mirror == matrix.offsets[column + 1] || matrix.columns[mirror] != row) return false;
+      if constexpr (!std::is_same_v<Held, std::monostate>) {
+        if (values[mirror] != values[i]) return false;
+      }
+    }
+  }
+  return true;
 }
 
 }  // namespace
@@ -172,8 +193,9 @@ absl::StatusOr<Csr> CsrFromCoordinates(int64_t rows, int64_t cols,
   }
   TG_RETURN_IF_ERROR(CheckIndices(row_indices, rows, "row"));
   TG_RETURN_IF_ERROR(CheckIndices(columns, cols, "column"));
-  Csr matrix{.rows = static_cast<int32_t>(rows), .cols = static_cast<int32_t>(cols)};
-  std::vector<int32_t> positions = GroupBy(row_indices, matrix.rows, matrix.offsets);
+  Csr matrix{static_cast<int32_t>(rows), static_cast<int32_t>(cols), OffsetsOf(row_indices, rows)};
+  std::vector<int32_t> next(matrix.offsets), positions(columns.size());
+  for (int32_t i = 0; i < std::ssize(columns); ++i) positions[next[row_indices[i]]++] = i;
   matrix.columns = Select<int32_t>(columns, positions);
   return Finish(std::move(matrix), std::move(positions), std::move(values), origins);
 }
@@ -192,36 +214,33 @@ template absl::StatusOr<Csr> CsrFromCoordinates(int64_t, int64_t, std::span<cons
                                                 std::vector<int32_t>*);
 
 Csr Transpose(const Csr& matrix) {
-  std::vector<int32_t> row_of(matrix.entries());
+  Csr result{matrix.cols, matrix.rows, OffsetsOf<int32_t>(matrix.columns, matrix.cols),
+             std::vector<int32_t>(matrix.entries())};
+  std::vector<int32_t> next(result.offsets), positions(matrix.binary() ? 0 : matrix.entries());
   for (int32_t row = 0; row < matrix.rows; ++row) {
-    std::fill(row_of.begin() + matrix.offsets[row], row_of.begin() + matrix.offsets[row + 1], row);
+    for (int32_t i = matrix.offsets[row]; i < matrix.offsets[row + 1]; ++i) {
+      const int32_t place = next[matrix.columns[i]]++;
+      result.columns[place] = row;
+      if (!positions.empty()) positions[place] = i;
+    }
   }
-  Csr result{.rows = matrix.cols, .cols = matrix.rows};
-  const auto positions = GroupBy<int32_t>(matrix.columns, result.rows, result.offsets);
-  result.columns = Select<int32_t, int32_t>(row_of, positions);
   result.values = Take(matrix.values, positions);
   return result;
 }
 
 bool IsSymmetric(const Csr& matrix) {
   if (matrix.rows != matrix.cols) return false;
-  // Rows are met in ascending order, so each row's mirror images are used up from left to right.
-  std::vector<int32_t> next(matrix.offsets);
-  return std::visit(
-      [&]<typename Held>(const Held& values) {
-        for (int32_t row = 0; row < matrix.rows; ++row) {
-          for (int32_t i = matrix.offsets[row]; i < matrix.offsets[row + 1]; ++i) {
-            const int32_t column = matrix.columns[i];
-            const int32_t mirror = next[column]++;
-            if (mirror == matrix.offsets[column + 1] || matrix.columns[mirror] != row) return false;
-            if constexpr (!std::is_same_v<Held, std::monostate>) {
-              if (values[mirror] != values[i]) return false;
-            }
-          }
-        }
-        return true;
-      },
-      matrix.values);
+  const int64_t threads = matrix.entries() > kParallelEntries ? omp_get_max_threads() : 1;
+  bool symmetric = true;
+#pragma omp parallel for num_threads(threads) reduction(&& : symmetric)
+  for (int64_t part = 0; part < threads; ++part) {
+    const auto mirrored = [&](const auto& values) {
+      return HasMirrors(matrix, values, matrix.cols * part / threads,
+                        matrix.cols * (part + 1) / threads);
+    };
+    symmetric = symmetric && std::visit(mirrored, matrix.values);
+  }
+  return symmetric;
 }
 
 }  // namespace tilegraph::kernels
