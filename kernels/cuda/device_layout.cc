@@ -64,26 +64,29 @@ absl::Status WithSource(const Product& product, bool pack, bool for_tiles, const
 
 absl::StatusOr<DeviceLayout> DeviceLayout::Build(const Csr& matrix, const LayoutPlan& plan,
                                                  const Context& context) {
-  std::vector<SplitRow> split_rows;
-  const Tiles tiles = BuildTiles(matrix, plan.windows, split_rows);
-  const GatherProgram program =
-      BuildGatherProgram(matrix, plan.gathered_rows, plan.gather_shape, split_rows);
-
+  const Layout built = BuildLayout(matrix, plan);
+  const auto& [split_rows, tiles, program, last_uses] = built;
   DeviceLayout layout;
+  layout.summary_ = Summarize(matrix, plan, built);
+  layout.tiles_.task_count = layout.summary_.tasks;
+  layout.program_.bundles = layout.summary_.bundles;
   layout.partials_ = CountPartials(split_rows);
   layout.tile_cells_ = 32 * std::ssize(tiles.bitmaps);
-  layout.tiles_.task_count = std::ssize(tiles.tasks);
-  layout.program_.bundles = std::ssize(program.bundle_offsets) - 1;
+  layout.tiles_.window_rows = tiles.window_rows;
+  layout.tiles_.weight_packets = std::ssize(tiles.weights) / Tiles::kPacketWeights;
+  layout.tiles_.weight_unit = plan.weight_scale.unit;
   layout.program_.bundle_words = plan.gather_shape.bundle_steps * GatherProgram::kStrands;
   layout.program_.value_type = matrix.view().value_type;
-  layout.summary_ = Summarize(matrix, plan, tiles, program, split_rows);
 
   Upload upload;
   upload.Add(tiles.tasks, layout.tiles_.tasks);
   upload.Add(tiles.rows, layout.tiles_.rows);
   upload.Add(tiles.columns, layout.tiles_.columns);
   upload.Add(tiles.bitmaps, layout.tiles_.bitmaps);
+  upload.Add(tiles.weights, layout.tiles_.weights);
+  upload.Add(tiles.strips, layout.tiles_.strips);
   upload.Add(program.bundle_offsets, layout.program_.bundle_offsets);
+  upload.Add(last_uses, layout.program_.last_uses);
   upload.Add(program.words, layout.program_.words);
   IfWeighted(program.values,
              [&](const auto& values) { upload.Add(values, layout.program_.values); });
@@ -111,8 +114,10 @@ absl::Status DeviceLayout::Multiply(const SpmmArgs& args, const Gpu& gpu,
     constexpr std::array kByFamily = {MultiplyTilesVolta, MultiplyTilesTuring, MultiplyTilesAmpere,
                                       MultiplyTilesHopper};
     const TileLaunch launch = PlanTiles(summary_, args, gpu);
+    DeviceTiles tiles = tiles_;
+    if (!args.weighted) tiles.weights = nullptr;
     TG_RETURN_IF_ERROR(WithSource(product, launch.pack, true, context, queue, [&](const Source& x) {
-      return kByFamily[static_cast<size_t>(gpu.family)](product, tiles_, x, launch, queue);
+      return kByFamily[static_cast<size_t>(gpu.family)](product, tiles, x, launch, queue);
     }));
   }
   if (program_.bundles > 0) {

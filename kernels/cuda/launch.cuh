@@ -45,7 +45,8 @@ absl::Status Launch(void (*kernel)(Parameters...), const Grid& grid, const Queue
                     std::type_identity_t<Parameters>... arguments) {
   if (grid.blocks == 0) return absl::OkStatus();
   if (grid.blocks > kMaxExtent) return Invalid("the product needs ", grid.blocks, " thread blocks");
-  if (grid.shared_bytes > 0) {
+  // A kernel has 48 KB without asking, its static arrays included.
+  if (grid.shared_bytes > 32 << 10) {
     TG_CUDA(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                  grid.shared_bytes));
   }
@@ -64,6 +65,12 @@ absl::Status Launch(void (*kernel)(Parameters...), const Grid& grid, const Queue
 
 // The first thread's value, which the compiler then knows the whole warp to share.
 __device__ inline int Uniform(int value) { return __shfl_sync(kWholeWarp, value, 0); }
+
+// A barrier for kThreads threads of the block, in whole warps, which may be in different loops.
+template <int kBarrier, int kThreads>
+__device__ inline void AwaitThreads() {
+  asm volatile("bar.sync %0, %1;" ::"n"(kBarrier), "n"(kThreads) : "memory");
+}
 
 // Also lets the next kernel's blocks take their places as this one's leave.
 __device__ inline void AwaitEarlierKernels() {

@@ -223,7 +223,7 @@ __device__ void LoadPanel(WeightTile* panel, const WeightTile* from, int tiles) 
   __syncthreads();
   for (int at = threadIdx.x * kPacketBytes; at < tiles * sizeof(WeightTile);
        at += blockDim.x * kPacketBytes) {
-    CopyAsync(reinterpret_cast<char*>(panel) + at, reinterpret_cast<const char*>(from) + at);
+    CopyAsync(SharedAddress(panel) + at, reinterpret_cast<const char*>(from) + at);
   }
   CloseCopyGroup();
   AwaitCopies<0>();

@@ -89,6 +89,22 @@ __device__ inline uint4 LoadPacketUnlessNegative(int32_t index, const void* from
   return packet;
 }
 
+// The same, and its line is the first to leave L2.
+__device__ inline uint4 LoadLastUseUnlessNegative(int32_t index, const void* from) {
+#if __CUDA_ARCH__ >= 800
+  uint4 packet{};
+  asm volatile(
+      "{ .reg .pred p; .reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy;"
+      " setp.ge.s32 p, %5, 0; @p ld.global.nc.L2::cache_hint.v4.b32 {%0, %1, %2, %3}, [%4], "
+      "policy; }"
+      : "+r"(packet.x), "+r"(packet.y), "+r"(packet.z), "+r"(packet.w)
+      : "l"(from), "r"(index));
+  return packet;
+#else
+  return LoadPacketUnlessNegative(index, from);
+#endif
+}
+
 // For what this kernel will not read again, so that it is the first to leave the caches.
 __device__ inline void StorePacketOnce(void* to, uint4 packet) {
   asm volatile("st.global.cs.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(packet.x),
@@ -97,6 +113,14 @@ __device__ inline void StorePacketOnce(void* to, uint4 packet) {
 
 __device__ inline void PrefetchLine(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+// The same value, which the compiler then keeps in a register instead of working it out again.
+__device__ inline uint32_t Pinned(uint32_t value) { return __shfl_xor_sync(0xFFFFFFFF, value, 0); }
+template <typename T>
+__device__ inline T* Pinned(T* pointer) {
+  asm volatile("" : "+l"(pointer));
+  return pointer;
 }
 
 // In one instruction, and right past 2^32 bytes.
@@ -140,13 +164,18 @@ __device__ inline uint4 Narrow(const Sums<T>& sums) {
   }
 }
 
-// Turns each float32 into two bfloat16 that add up to it, to 17 bits, in the same four bytes.
-// Tensor Cores then see a row of twice the width.
+// Turns each float32 into two 16-bit numbers that add up to it, in the same four bytes: to 17 bits
+// in bfloat16. Tensor Cores then see a row of twice the width.
+template <typename Half = __nv_bfloat16>
 __device__ inline uint4 SplitFloats(uint4 packet) {
   const auto split = [](uint32_t bits) {
     const float value = __uint_as_float(bits);
-    const float high = BitCast<float>(__floats2bfloat162_rn(0, value));
-    return BitCast<uint32_t>(__floats2bfloat162_rn(value - high, value));
+    if constexpr (std::is_same_v<Half, __half>) {
+      return BitCast<uint32_t>(__floats2half2_rn(value - __half2float(__float2half(value)), value));
+    } else {
+      const float high = BitCast<float>(__floats2bfloat162_rn(0, value));
+      return BitCast<uint32_t>(__floats2bfloat162_rn(value - high, value));
+    }
   };
   return {split(packet.x), split(packet.y), split(packet.z), split(packet.w)};
 }

@@ -32,17 +32,16 @@ struct DeviceProgram {
   const int32_t* words;
   const void* values;
   DType value_type;
+  const uint32_t* last_uses;  // a word for each batch
   const int32_t* bundle_offsets;
   int32_t bundles;
   int32_t bundle_words;  // on average
 };
 
-struct DeviceTiles {
-  const Tiles::Task* tasks;
-  const Tiles::Row* rows;
-  const int32_t* columns;
-  const uint32_t* bitmaps;
+struct DeviceTiles : TilesView {
   int32_t task_count;
+  int32_t weight_packets;
+  float weight_unit;
 };
 
 // Copies X to rows of whole packets. For tiles, it also applies the column scale, and splits

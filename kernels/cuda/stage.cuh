@@ -3,13 +3,13 @@
 #include <cstdint>
 
 #include "kernels/cuda/packet.cuh"
+#include "kernels/cuda/shared_memory.cuh"
 #include "kernels/format/tiles.h"
 
-// What all families of the tile kernel share: a stage in shared memory, and the way there.
+// What all families of the tile kernel share: a stage in shared memory.
 namespace tilegraph::kernels::cuda {
 
-inline constexpr int kWarpRows = 16;
-inline constexpr int kTileThreads = Tiles::kWindowRows / kWarpRows * 32;
+inline constexpr int kStepColumns = 16;  // a tile is multiplied in four steps
 
 #ifdef __CUDA_ARCH__
 inline constexpr int kCompiledCapability = __CUDA_ARCH__ / 10;
@@ -34,49 +34,16 @@ struct StageLayout {
   }
 };
 
-// A set bit becomes 2, whose pattern is one bit and the same in float16 and bfloat16.
-inline constexpr float kTileOne = 2;
-
-// The thread's A register number `index`, from its word of a tile.
-__device__ inline uint32_t ExpandBits(uint32_t word, int index) {
-  return (index < 15 ? word << (14 - index) : word >> 1) & 0x40004000;
-}
-
-__device__ inline uint32_t SharedAddress(const void* pointer) {
-  return __cvta_generic_to_shared(pointer);
-}
-
-// Starts the copy of a packet from global to shared memory. Before Ampere it is done on return.
-__device__ inline void CopyAsync(char* to, const char* from) {
-#if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(SharedAddress(to)), "l"(from));
-#else
-  *reinterpret_cast<uint4*>(to) = __ldg(reinterpret_cast<const uint4*>(from));
-#endif
-}
-
-__device__ inline void CloseCopyGroup() {
-#if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.commit_group;" ::: "memory");
-#endif
-}
-
-// Waits for all of this thread's groups of copies but the last kPending.
-template <int kPending>
-__device__ inline void AwaitCopies() {
-#if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
-#endif
-}
-
-// The two steps that only an asynchronous instruction needs.
+// What only an asynchronous instruction needs.
 struct SynchronousMma {
-  __device__ static void PublishStage() {}  // before the barrier that ends a stage's arrival
-  __device__ void AwaitProduct() {}
+  static constexpr bool kAsynchronous = false;
+  __device__ static void PublishStage() {}  // between a stage's arrival and its use
+  template <int kPending>
+  __device__ void AwaitSteps() {}  // all but the last kPending
 };
 
 // The sums of a warp's 16 rows, as mma.m16n8 and wgmma lay them out. A family adds
-// Multiply(stage, word), which adds one tile's product to them.
+// Multiply(stage, step, cells), which adds one step's product to them.
 template <int kSliceBytes>
 struct RowPairSums : SynchronousMma {
   using Layout = StageLayout<kSliceBytes>;
@@ -93,22 +60,21 @@ struct RowPairSums : SynchronousMma {
     }
   }
 
-  // Calls multiply(four sums, eight A registers, four B registers) for each 16 × 8 × 32 block.
-  template <typename Multiply>
-  __device__ void ForEachBlock(const char* stage, uint32_t word, Multiply multiply) {
+  // Calls multiply(four sums, four A registers, two B registers) for each 16 × 8 × 16 block.
+  template <typename Cells, typename Multiply>
+  __device__ void ForEachBlock(uint32_t stage, int step, const Cells& cells, Multiply multiply) {
+    const int row = step * kStepColumns + threadIdx.x % 16, second = threadIdx.x / 16 % 2;
 #pragma unroll
-    for (int first = 0; first < Tiles::kStageColumns; first += 32) {
-      uint32_t a[8], b[4];
+    for (int packet = 0; packet < Layout::kPackets; packet += 2) {
+      uint32_t b[4];
+      asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                   : "=r"(b[0]), "=r"(b[1]), "=r"(b[2]), "=r"(b[3])
+                   : "r"(stage + Layout::OffsetOf(row, packet + second))
+                   : "memory");
 #pragma unroll
-      for (int i = 0; i < 8; ++i) a[i] = ExpandBits(word, Tiles::BitOf(0, first) + i);
-#pragma unroll
-      for (int packet = 0; packet < Layout::kPackets; ++packet) {
-        asm volatile(
-            "ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-            : "=r"(b[0]), "=r"(b[1]), "=r"(b[2]), "=r"(b[3])
-            : "r"(SharedAddress(stage + Layout::OffsetOf(first + threadIdx.x % 32, packet)))
-            : "memory");
-        multiply(sums[packet], a, b);
+      for (const auto& part : cells.parts) {
+        multiply(sums[packet], part, b);
+        multiply(sums[packet + 1], part, b + 2);
       }
     }
   }

@@ -4,125 +4,169 @@
 #include "kernels/cuda/product.h"
 #include "kernels/cuda/stage.cuh"
 
+// A task's stages pass through a ring of slots in shared memory, several ahead of their use.
 namespace tilegraph::kernels::cuda {
 
-// Brings a task's stages into a ring of buffers in shared memory, several ahead of their use.
 // Besides its rows of X, a stage brings its tiles, and the columns of the stage that is requested
 // when it has arrived.
-template <int kSliceBytes>
-class StageRing {
+template <int kSliceBytes, int kStrips, int kDepth>
+struct StageRing {
   using Layout = StageLayout<kSliceBytes>;
-  static constexpr int kDepth = 4;
-  // Threads a multiple of eight rows apart see the same permutation, so one offset serves all.
-  static constexpr int kRowStep = kTileThreads / Layout::kPackets;
-  static constexpr int kRowsPerThread = Tiles::kStageColumns / kRowStep;
   struct Indices {
-    uint32_t tiles[2 * Tiles::kTileWords];
+    uint32_t words[kStrips * Tiles::kStripWords];
     int32_t later_columns[Tiles::kStageColumns];
   };
+  char x[kDepth][Layout::kBytes];
+  Indices indices[kDepth];
+
+  // Steps round the ring. Addresses are of shared memory.
+  class Slot {
+   public:
+    __device__ Slot(StageRing& ring, uint32_t index)
+        : ring_(Uniform(SharedAddress(&ring))), index_(index) {}
+    __device__ void Advance() { index_ = index_ + 1 == kDepth ? 0 : index_ + 1; }
+    __device__ uint32_t x() const { return ring_ + index_ * Layout::kBytes; }
+    __device__ uint32_t words() const {
+      return ring_ + sizeof(StageRing::x) + index_ * sizeof(Indices);
+    }
+    __device__ uint32_t later_columns() const { return words() + sizeof(Indices::words); }
+
+   private:
+    uint32_t ring_, index_;
+  };
+};
+
+// Tells, stage after stage, whether a strip has a tile.
+class TileCursor {
+ public:
+  __device__ explicit TileCursor(const Tiles::Strip& strip)
+      : strip_(strip), bits_(__ldg(strip.tiled)) {}
+
+  __device__ bool HasTile(uint32_t stage) {
+    if (stage % 32 == 0 && stage > 0) bits_ = __ldg(strip_.tiled + stage / 32);
+    return (bits_ >> stage % 32 & 1) != 0;
+  }
+
+ private:
+  const Tiles::Strip& strip_;
+  uint32_t bits_;
+};
+
+// One of the kThreads threads that keep kAhead stages on their way into a ring.
+template <typename Ring, int kThreads, int kAhead, bool kSplit>
+class RingFiller {
+  using Layout = typename Ring::Layout;
+  // Threads a multiple of eight rows apart see the same permutation, so one offset serves all.
+  static constexpr int kRowStep = kThreads / Layout::kPackets;
+  static constexpr int kRowsPerThread = Tiles::kStageColumns / kRowStep;
+  static constexpr int kStripPackets = 4 * Tiles::kStripWords / kPacketBytes;
+  static constexpr int kWordPackets = sizeof(Ring::Indices::words) / kPacketBytes;
+  static constexpr int kStageBytes = sizeof(Ring::Indices::later_columns);
+  static_assert(kRowStep % 8 == 0 && kWordPackets <= kThreads);
 
  public:
-  struct Buffers {
-    char x[kDepth][Layout::kBytes];
-    Indices indices[kDepth];
-  };
+  // Requests the first stages, and waits for one.
+  __device__ RingFiller(Ring& ring, const DeviceTiles& tiles, BlockPlace place,
+                        const Source& source, uint32_t last_packet)
+      : RingFiller(
+            ring, tiles, tiles.tasks[place.part],
+            tiles.StripOf(place.part, Thread() % kWordPackets / kStripPackets * Tiles::kStripRows),
+            source,
+            // Threads past the width repeat the row's last packet. Its sums are never stored.
+            min((place.slice * Layout::kPackets + Thread() % Layout::kPackets) * kPacketBytes,
+                last_packet)) {}
 
-  // Requests the stages that fill all buffers but one.
-  __device__ StageRing(Buffers& buffers, const DeviceTiles& tiles, const Tiles::Task& task,
-                       const Source& source, int slice, uint32_t last_packet)
-      : buffers_(buffers),
-        stages_(task.stages),
-        row_bytes_(source.row_bytes),
-        // Threads past the width repeat the row's last packet. Its sums are never stored.
-        x_(static_cast<const char*>(source.x) +
-           min(slice * kSliceBytes + threadIdx.x % Layout::kPackets * kPacketBytes, last_packet)),
-        offset_(Layout::OffsetOf(FirstRow(), threadIdx.x % Layout::kPackets)) {
-    asm("" : "+l"(x_), "+r"(offset_));  // or the compiler works them out again for every stage
-    const int32_t* columns = tiles.columns + int64_t{task.first_stage} * Tiles::kStageColumns;
-    ChooseIndices(tiles, task, columns);
-    int32_t first[kDepth - 1][kRowsPerThread];
+  // Reuses the oldest slot, which every thread must have finished with, and waits for the stage
+  // after `stage`.
+  __device__ void Advance(int stage) {
+    if (stage + 1 == stages_) return;
+    int32_t columns[kRowsPerThread];
 #pragma unroll
-    for (int stage = 0; stage < kDepth - 1; ++stage) {
-      ReadColumns(columns + min(stage, stages_ - 1) * Tiles::kStageColumns, first[stage]);
+    for (int i = 0; i < kRowsPerThread; ++i) {
+      columns[i] = LoadShared<uint32_t>(arrived_.later_columns() + 4 * (FirstRow() + i * kRowStep));
+    }
+    Request(stage + kAhead, columns);
+    arrived_.Advance();
+    Receive();
+  }
+
+ private:
+  __device__ RingFiller(Ring& ring, const DeviceTiles& tiles, const Tiles::Task& task,
+                        const Tiles::Strip& strip, const Source& source, uint32_t packet_offset)
+      : tiles_(tiles),
+        source_(source),
+        arrived_(ring, 0),
+        free_(arrived_),
+        cursor_(strip),
+        first_stage_(task.first_stage),
+        stages_(task.stages),
+        next_tile_(strip.first_tile),
+        x_(Pinned(static_cast<const char*>(source.x) + packet_offset)),
+        offset_(Pinned(Layout::OffsetOf(FirstRow(), Thread() % Layout::kPackets))) {
+    int32_t first[kAhead][kRowsPerThread];
+#pragma unroll
+    for (int stage = 0; stage < kAhead; ++stage) {
+      const int32_t* columns = ColumnsOf(min(stage, stages_ - 1)) + FirstRow();
+#pragma unroll
+      for (int i = 0; i < kRowsPerThread; ++i) first[stage][i] = __ldg(columns + i * kRowStep);
     }
     AwaitEarlierKernels();
 #pragma unroll
-    for (int stage = 0; stage < kDepth - 1; ++stage) Request(stage, first[stage]);
+    for (int stage = 0; stage < kAhead; ++stage) Request(stage, first[stage]);
+    Receive();
   }
 
-  // Reuses the buffer of the stage before `stage`, which every thread must have finished with.
-  __device__ void Refill(int stage) {
-    int32_t columns[kRowsPerThread];
-    ReadColumns(IndicesOf(stage).later_columns, columns);
-    Request(stage + kDepth - 1, columns);
+  __device__ static uint32_t Thread() { return threadIdx.x % kThreads; }
+  __device__ static int FirstRow() { return Thread() / Layout::kPackets; }
+  __device__ const int32_t* ColumnsOf(int stage) const {
+    return RowAt(tiles_.columns, first_stage_ + stage, kStageBytes);
   }
-
-  // Waits for this thread's part of the oldest stage in flight, and splits its floats if asked to.
-  template <bool kSplit>
-  __device__ void Receive(int stage) {
-    AwaitCopies<kDepth - 2>();
-    if (kSplit && stage < stages_) Split(stage);
-  }
-
-  __device__ char* X(uint32_t stage) const { return buffers_.x[stage % kDepth]; }
-  __device__ uint32_t Word(int stage) const { return IndicesOf(stage).tiles[threadIdx.x]; }
-
- private:
-  __device__ static int FirstRow() { return threadIdx.x / Layout::kPackets; }
-  __device__ Indices& IndicesOf(uint32_t stage) const { return buffers_.indices[stage % kDepth]; }
-  __device__ char* Slot(int stage, int i) const {
-    return X(stage) + offset_ + i * kRowStep * Layout::kPanelRowBytes;
-  }
-
-  // Thread t copies packet t of each stage's Indices, in the stages where that exists.
-  __device__ void ChooseIndices(const DeviceTiles& tiles, const Tiles::Task& task,
-                                const int32_t* columns) {
-    constexpr int kTilePackets = Tiles::kTileWords * 4 / kPacketBytes;
-    const int part = threadIdx.x / kTilePackets;
-    const void* start = columns + (kDepth - 1) * Tiles::kStageColumns;
-    if (part < 2) start = tiles.bitmaps + task.TileOf(part, 0) * Tiles::kTileWords;
-    indices_ = static_cast<const char*>(start) + threadIdx.x % kTilePackets * kPacketBytes;
-    indices_stride_ = 4 * (part < 2 ? Tiles::kTileWords : Tiles::kStageColumns);
-    indices_begin_ = part == 1 ? task.lower_begin : 0;
-    indices_end_ = part == 0 ? task.upper_end : part == 1 ? stages_ : stages_ - (kDepth - 1);
-    if (threadIdx.x >= sizeof(Indices) / kPacketBytes) indices_end_ = 0;
-  }
-
-  __device__ static void ReadColumns(const int32_t* stage, int32_t (&columns)[kRowsPerThread]) {
-#pragma unroll
-    for (int i = 0; i < kRowsPerThread; ++i) columns[i] = stage[FirstRow() + i * kRowStep];
+  __device__ uint32_t PacketIn(const typename Ring::Slot& slot, int i) const {
+    return slot.x() + offset_ + i * kRowStep * Layout::kPanelRowBytes;
   }
 
   __device__ void Request(int stage, const int32_t (&columns)[kRowsPerThread]) {
     if (stage < stages_) {
 #pragma unroll
-      for (int i = 0; i < kRowsPerThread; ++i)
-        CopyAsync(Slot(stage, i), RowAt(x_, columns[i], row_bytes_));
-    }
-    if (stage >= indices_begin_ && stage < indices_end_) {
-      CopyAsync(reinterpret_cast<char*>(&IndicesOf(stage)) + threadIdx.x * kPacketBytes,
-                RowAt(indices_, stage, indices_stride_));
+      for (int i = 0; i < kRowsPerThread; ++i) {
+        CopyAsync(PacketIn(free_, i), RowAt(x_, columns[i], source_.row_bytes));
+      }
+      const uint32_t own = Thread() * kPacketBytes;
+      if (cursor_.HasTile(stage) && Thread() < kWordPackets) {
+        const uint32_t* words = RowAt(tiles_.bitmaps, next_tile_++, 4 * Tiles::kStripWords);
+        CopyAsync(free_.words() + own, RowAt(words, Thread() % kStripPackets, kPacketBytes));
+      }
+      if (own < kStageBytes && stage + kAhead < stages_) {
+        CopyAsync(free_.later_columns() + own,
+                  RowAt(ColumnsOf(stage + kAhead), Thread(), kPacketBytes));
+      }
+      free_.Advance();
     }
     CloseCopyGroup();
   }
 
-  __device__ void Split(int stage) {
-    uint4 packets[kRowsPerThread];
+  // Waits for this thread's part of the oldest stage in flight, and splits its floats if asked to.
+  __device__ void Receive() {
+    AwaitCopies<kAhead - 1>();
+    if constexpr (kSplit) {
+      uint4 packets[kRowsPerThread];
 #pragma unroll
-    for (int i = 0; i < kRowsPerThread; ++i) packets[i] = *reinterpret_cast<uint4*>(Slot(stage, i));
+      for (int i = 0; i < kRowsPerThread; ++i)
+        packets[i] = LoadShared<uint4>(PacketIn(arrived_, i));
 #pragma unroll
-    for (int i = 0; i < kRowsPerThread; ++i) {
-      *reinterpret_cast<uint4*>(Slot(stage, i)) = SplitFloats(packets[i]);
+      for (int i = 0; i < kRowsPerThread; ++i)
+        StoreShared(PacketIn(arrived_, i), SplitFloats(packets[i]));
     }
   }
 
-  Buffers& buffers_;
-  const int stages_;
-  const uint32_t row_bytes_;
-  const char* x_;
-  int offset_;
-  const char* indices_;
-  int indices_stride_, indices_begin_, indices_end_;
+  const DeviceTiles& tiles_;
+  const Source& source_;
+  typename Ring::Slot arrived_, free_;
+  TileCursor cursor_;  // of the strip whose words this thread copies
+  const int first_stage_, stages_;
+  int32_t next_tile_;
+  const char* const x_;
+  const uint32_t offset_;
 };
 
 }  // namespace tilegraph::kernels::cuda

@@ -1,5 +1,5 @@
 // Compute capability 8.0 and later: mma.m16n8k16 in float16 and bfloat16.
-#include "kernels/cuda/tile_kernel.cuh"
+#include "kernels/cuda/tile_launch.cuh"
 
 namespace tilegraph::kernels::cuda {
 namespace {
@@ -20,11 +20,9 @@ struct AmpereMma : RowPairSums<kSliceBytes> {
     if constexpr (!kHalf) TG_MMA("bf16");
   }
 
-  __device__ void Multiply(const char* stage, uint32_t word) {
-    this->ForEachBlock(stage, word, [](float* d, const uint32_t* a, const uint32_t* b) {
-      Mma(d, a, b);
-      Mma(d, a + 4, b + 2);
-    });
+  template <typename Cells>
+  __device__ void Multiply(uint32_t stage, int step, const Cells& cells) {
+    this->ForEachBlock(stage, step, cells, Mma);
   }
 };
 
@@ -33,7 +31,7 @@ struct AmpereMma : RowPairSums<kSliceBytes> {
 absl::Status MultiplyTilesAmpere(const Product& product, const DeviceTiles& tiles,
                                  const Source& source, const TileLaunch& launch,
                                  const Queue& queue) {
-  return LaunchTiles<AmpereMma, /*kAmpereOrLater=*/true>(product, tiles, source, launch, queue);
+  return LaunchTiles<AmpereMma, Family::kAmpere>(product, tiles, source, launch, queue);
 }
 
 }  // namespace tilegraph::kernels::cuda

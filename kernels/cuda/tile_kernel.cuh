@@ -1,80 +1,154 @@
 #pragma once
 
-#include <algorithm>
-
 #include "kernels/cuda/stage_ring.cuh"
+#include "kernels/cuda/strip.cuh"
 #include "kernels/cuda/tile_writer.cuh"
-#include "kernels/format/arithmetic.h"
 
 // The Tensor Core kernel, written once for all families. A block takes one task on one slice of
-// the width, and each of its eight warps 16 rows. A family supplies Mma<T, kSliceBytes>, in the
-// shape of RowPairSums.
+// the width, and each of its warps a strip. A family supplies Mma<T, kSliceBytes>, in the shape of
+// RowPairSums.
 namespace tilegraph::kernels::cuda {
 
-// kSplit: X is float32 as the caller gave it, and is split on its way through shared memory.
-template <typename Mma, typename T, int kSliceBytes, bool kSplit>
-__global__ void __launch_bounds__(kTileThreads, kSliceBytes == 256 ? 2 : 3)
-    TileKernel(const __grid_constant__ Product product, const __grid_constant__ DeviceTiles tiles,
-               const Source source, const TileLaunch launch, int slices) {
-  using Ring = StageRing<kSliceBytes>;
+template <typename T>
+using OperandOf = std::conditional_t<std::is_same_v<T, float>, __nv_bfloat16, T>;
+
+// What one variant of the kernel is made of.
+template <template <typename, int> typename Instruction, typename Element, int kSliceBytes,
+          int kWindowRows, typename StripReader>
+struct TileVariant {
+  using T = Element;
+  using Mma = Instruction<OperandOf<T>, kSliceBytes>;
+  using Strip = StripReader;
   using Writer = TileWriter<T, kSliceBytes>;
-  if constexpr (Mma::kCompiled) {
-    extern __shared__ __align__(1024) char shared[];  // NOLINT: sized at the launch
-    const BlockPlace place = PlaceOfBlock(tiles.task_count, slices, launch.slice_by_slice);
-    const Tiles::Task task = tiles.tasks[place.part];
-    const Writer writer(product, tiles, task, place);
-    Ring ring(*reinterpret_cast<typename Ring::Buffers*>(shared), tiles, task, source, place.slice,
-              product.padded_width * sizeof(T) - kPacketBytes);
-    writer.PrefetchTerms();
-    const int half = Uniform(threadIdx.x / Tiles::kTileWords);
-    const int first_tiled = half == 0 ? 0 : task.lower_begin;
-    const int end_tiled = half == 0 ? task.upper_end : task.stages;
-    Mma mma;
-    ring.template Receive<kSplit>(0);
-    for (int stage = 0; stage < task.stages; ++stage) {
-      Mma::PublishStage();
-      __syncthreads();
-      if (stage >= first_tiled && stage < end_tiled) mma.Multiply(ring.X(stage), ring.Word(stage));
-      ring.Refill(stage);
-      ring.template Receive<kSplit>(stage + 1);
-      mma.AwaitProduct();
+  static constexpr int kStrips = kWindowRows / Tiles::kStripRows;
+  static constexpr int kMultipliers = kStrips * kWarpSize;
+  static constexpr bool kTall = kWindowRows == Tiles::kTallWindow;
+  static constexpr bool kWide = kSliceBytes == 256;
+  static constexpr bool kLight = !kWide && !Strip::kWeighted;  // in registers and shared memory
+  static constexpr int kResident = kTall ? 1 : 2 + (kLight && !Mma::kAsynchronous ? 1 : 0);
+
+  // A stage takes at least as long as one warp's instructions for it. So where the registers allow,
+  // four further warps fill the ring, and the others only multiply.
+  static constexpr bool kDivided = Mma::kAsynchronous && (kTall || kLight);
+  static constexpr int kFillers = kDivided ? 4 * kWarpSize : kMultipliers;
+  static constexpr int kThreads = kMultipliers + (kDivided ? kFillers : 0);
+
+  // Only Hopper has the memory for a deep ring, and weights take that.
+  static constexpr bool kDeep = Mma::kAsynchronous && !Strip::kWeighted;
+  static constexpr int kDepth = kDivided ? 8 : 4 + (kDeep ? 2 : 0);
+  // One slot is being multiplied, and with wgmma the one before may still be.
+  static constexpr int kAhead = kDepth - (Mma::kAsynchronous ? 2 : 1);
+  using Ring = StageRing<kSliceBytes, kStrips, kDepth>;
+
+  union Shared {
+    struct {
+      Ring ring;
+      typename Strip::Buffer strips[kStrips];
+    } operands;
+    typename Writer::Staging results[kStrips];
+  };
+};
+
+// One thread's part in multiplying a strip, stage after stage.
+template <typename Variant>
+class Multiplier {
+ public:
+  __device__ Multiplier(const Product& product, const DeviceTiles& tiles, BlockPlace place,
+                        typename Variant::Shared& shared)
+      : shared_(shared),
+        writer_(product, tiles, tiles.tasks[place.part], place),
+        cursor_(tiles.StripOf(place.part, Warp() * Tiles::kStripRows)),
+        strip_(tiles, tiles.StripOf(place.part, Warp() * Tiles::kStripRows),
+               shared.operands.strips[Warp()]),
+        slot_(shared.operands.ring, 0) {
+    AwaitEarlierKernels();
+    writer_.PrefetchTerms();
+  }
+
+  // On return, the stage before is no longer read.
+  __device__ void Advance(int stage) {
+    const uint32_t word = LoadShared<uint32_t>(slot_.words() + 4 * threadIdx.x);
+    if (__any_sync(kWholeWarp, cursor_.HasTile(stage))) {
+      if (!Variant::kDivided) Variant::Mma::PublishStage();
+      strip_.Advance(word);
+#pragma unroll
+      for (int step = 0; step < Tiles::kStageColumns / kStepColumns; ++step) {
+        mma_.template AwaitSteps<1>();  // one step runs while the cells of the next are made
+        mma_.Multiply(slot_.x(), step, strip_.CellsOf(step));
+      }
+    } else {
+      mma_.template AwaitSteps<0>();
     }
-    __syncthreads();
-    writer.Write(mma, reinterpret_cast<typename Writer::Staging*>(shared)[threadIdx.x / kWarpSize]);
+    slot_.Advance();
+  }
+
+  __device__ void Finish() {
+    mma_.template AwaitSteps<0>();
+    AwaitThreads<1, Variant::kMultipliers>();  // the results take the ring's place
+    writer_.Write(mma_, strip_.unit(), shared_.results[Warp()]);
+  }
+
+ private:
+  __device__ static int Warp() { return threadIdx.x / kWarpSize; }
+
+  typename Variant::Shared& shared_;
+  const typename Variant::Writer writer_;
+  TileCursor cursor_;
+  typename Variant::Strip strip_;
+  typename Variant::Ring::Slot slot_;
+  typename Variant::Mma mma_;
+};
+
+// kSplit: X is float32 as the caller gave it, and is split on its way through shared memory.
+template <typename Variant, bool kSplit>
+__global__ void __launch_bounds__(Variant::kThreads, Variant::kResident)
+    TileKernel(const __grid_constant__ Product product, const __grid_constant__ DeviceTiles tiles,
+               const __grid_constant__ Source source, const TileLaunch launch, int slices) {
+  using Mma = typename Variant::Mma;
+  if constexpr (Mma::kCompiled) {
+    extern __shared__ __align__(1024) char memory[];  // NOLINT: sized at the launch
+    auto& shared = *reinterpret_cast<typename Variant::Shared*>(memory);
+    const BlockPlace place = PlaceOfBlock(tiles.task_count, slices, launch.slice_by_slice);
+    const int stages = Uniform(tiles.tasks[place.part].stages);
+    const auto start_filling = [&] {
+      return RingFiller<typename Variant::Ring, Variant::kFillers, Variant::kAhead, kSplit>(
+          shared.operands.ring, tiles, place, source,
+          product.padded_width * sizeof(typename Variant::T) - kPacketBytes);
+    };
+    constexpr auto await_stage = AwaitThreads<0, Variant::kThreads>;
+    if constexpr (!Variant::kDivided) {
+      auto filler = start_filling();
+      Multiplier<Variant> multiplier(product, tiles, place, shared);
+#pragma unroll 1
+      for (int stage = 0; stage < stages; ++stage) {
+        await_stage();
+        multiplier.Advance(stage);
+        filler.Advance(stage);
+      }
+      multiplier.Finish();
+    } else if (Uniform(threadIdx.x) >= Variant::kMultipliers) {
+      auto filler = start_filling();
+      // With so many threads, the multipliers need some of the fillers' registers.
+      if constexpr (Variant::kTall) asm volatile("setmaxnreg.dec.sync.aligned.u32 64;");
+#pragma unroll 1
+      for (int stage = 0; stage < stages; ++stage) {
+        Mma::PublishStage();
+        await_stage();
+        filler.Advance(stage);
+      }
+    } else {
+      Multiplier<Variant> multiplier(product, tiles, place, shared);
+      if constexpr (Variant::kTall) asm volatile("setmaxnreg.inc.sync.aligned.u32 104;");
+#pragma unroll 1
+      for (int stage = 0; stage < stages; ++stage) {
+        await_stage();
+        multiplier.Advance(stage);
+      }
+      multiplier.Finish();
+    }
   } else {
     __trap();
   }
-}
-
-template <template <typename, int> typename Mma, typename T, int kSliceBytes>
-absl::Status LaunchTileSlices(const Product& product, const DeviceTiles& tiles,
-                              const Source& source, const TileLaunch& launch, const Queue& queue) {
-  constexpr bool kFloat = std::is_same_v<T, float>;
-  using Instruction = Mma<std::conditional_t<kFloat, __nv_bfloat16, T>, kSliceBytes>;
-  const auto kernel = launch.pack ? TileKernel<Instruction, T, kSliceBytes, false>
-                                  : TileKernel<Instruction, T, kSliceBytes, kFloat>;
-  const int64_t slices = DivideUp(int64_t{product.args.width} * sizeof(T), kSliceBytes);
-  constexpr int kResultBytes = kTileThreads / kWarpSize * sizeof(WarpSums<T, kSliceBytes>);
-  const Grid grid{tiles.task_count * slices, kTileThreads,
-                  std::max(int{sizeof(typename StageRing<kSliceBytes>::Buffers)}, kResultBytes)};
-  return Launch(kernel, grid, queue, product, tiles, source, launch, slices);
-}
-
-// `kAmpereOrLater` families take bfloat16 and float32, and have the memory for the widest slices.
-template <template <typename, int> typename Mma, bool kAmpereOrLater>
-absl::Status LaunchTiles(const Product& product, const DeviceTiles& tiles, const Source& source,
-                         const TileLaunch& launch, const Queue& queue) {
-  return WithElementType(product.args.type, [&]<typename T>(std::type_identity<T>) {
-    if constexpr (std::is_same_v<T, __half> || (kAmpereOrLater && sizeof(T) <= 4)) {
-      constexpr int kWidest = kAmpereOrLater ? 256 : 128;
-      auto launcher = LaunchTileSlices<Mma, T, kWidest>;
-      if (launch.slice_bytes == 128) launcher = LaunchTileSlices<Mma, T, 128>;
-      if (launch.slice_bytes == 64) launcher = LaunchTileSlices<Mma, T, 64>;
-      return launcher(product, tiles, source, launch, queue);
-    } else {
-      return absl::InternalError("the tile kernel was handed a type that its family lacks");
-    }
-  });
 }
 
 }  // namespace tilegraph::kernels::cuda

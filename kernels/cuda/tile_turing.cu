@@ -1,5 +1,5 @@
 // Compute capability 7.5: mma.m16n8k8 in float16.
-#include "kernels/cuda/tile_kernel.cuh"
+#include "kernels/cuda/tile_launch.cuh"
 
 namespace tilegraph::kernels::cuda {
 namespace {
@@ -8,10 +8,10 @@ template <typename T, int kSliceBytes>
 struct TuringMma : RowPairSums<kSliceBytes> {
   static constexpr bool kCompiled = kCompiledCapability >= 75;
 
-  __device__ void Multiply(const char* stage, uint32_t word) {
-    this->ForEachBlock(stage, word, [](float* d, const uint32_t* a, const uint32_t* b) {
+  __device__ void Multiply(uint32_t stage, int step, const BinaryStrip::Cells& cells) {
+    this->ForEachBlock(stage, step, cells, [](float* d, const uint32_t* a, const uint32_t* b) {
 #pragma unroll
-      for (int i = 0; i < 4; ++i) {
+      for (int i = 0; i < 2; ++i) {
         asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32"
             " {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
             : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
@@ -26,7 +26,7 @@ struct TuringMma : RowPairSums<kSliceBytes> {
 absl::Status MultiplyTilesTuring(const Product& product, const DeviceTiles& tiles,
                                  const Source& source, const TileLaunch& launch,
                                  const Queue& queue) {
-  return LaunchTiles<TuringMma, /*kAmpereOrLater=*/false>(product, tiles, source, launch, queue);
+  return LaunchTiles<TuringMma, Family::kTuring>(product, tiles, source, launch, queue);
 }
 
 }  // namespace tilegraph::kernels::cuda

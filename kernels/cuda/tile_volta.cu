@@ -1,6 +1,6 @@
 // Compute capability 7.0: mma.m8n8k4 in float16. The instruction runs four 8 × 8 products, each on
 // a quad of the warp's lower half and its twin in the upper. Here they form a 16 × 16 block.
-#include "kernels/cuda/tile_kernel.cuh"
+#include "kernels/cuda/tile_launch.cuh"
 
 namespace tilegraph::kernels::cuda {
 namespace {
@@ -17,22 +17,23 @@ struct VoltaMma : SynchronousMma {
   __device__ static int RowHalf() { return Lane() / 4 % 2; }
   __device__ static int ColumnHalf() { return Lane() / 8 % 2; }
 
-  __device__ void Multiply(const char* stage, uint32_t word) {
+  __device__ void Multiply(uint32_t stage, int step, const BinaryStrip::Cells& cells) {
     // A thread needs all of one row of the tile, which four others hold.
     uint32_t words[4];
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       words[i] =
-          __shfl_sync(kWholeWarp, word, Tiles::WordOf(Twin() * 4 + Lane() % 4, 2 * i)) >> RowHalf();
+          __shfl_sync(kWholeWarp, cells.word, Tiles::WordOf(Twin() * 4 + Lane() % 4, 2 * i)) >>
+          RowHalf();
     }
 #pragma unroll
-    for (int k = 0; k < Tiles::kStageColumns; k += 4) {
+    for (int k = step * kStepColumns; k < (step + 1) * kStepColumns; k += 4) {
       const uint32_t a0 = ExpandBits(words[k % 8 / 2], Tiles::BitOf(0, k));
       const uint32_t a1 = ExpandBits(words[k % 8 / 2 + 1], Tiles::BitOf(0, k));
 #pragma unroll
       for (int block = 0; block < kBlocks; ++block) {
-        const char* packet = stage + Layout::OffsetOf(k + Lane() % 4, 2 * block + ColumnHalf());
-        const uint2 b = reinterpret_cast<const uint2*>(packet)[Twin()];
+        const uint32_t packet = stage + Layout::OffsetOf(k + Lane() % 4, 2 * block + ColumnHalf());
+        const uint2 b = LoadShared<uint2>(packet + Twin() * sizeof(uint2));
         float* d = sums[block];
         asm volatile(
             "mma.sync.aligned.m8n8k4.row.row.f32.f16.f16.f32 {%0, %1, %2, %3, %4, %5, %6, %7},"
@@ -63,7 +64,7 @@ struct VoltaMma : SynchronousMma {
 absl::Status MultiplyTilesVolta(const Product& product, const DeviceTiles& tiles,
                                 const Source& source, const TileLaunch& launch,
                                 const Queue& queue) {
-  return LaunchTiles<VoltaMma, /*kAmpereOrLater=*/false>(product, tiles, source, launch, queue);
+  return LaunchTiles<VoltaMma, Family::kVolta>(product, tiles, source, launch, queue);
 }
 
 }  // namespace tilegraph::kernels::cuda

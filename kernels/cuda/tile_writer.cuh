@@ -11,23 +11,14 @@ namespace tilegraph::kernels::cuda {
 template <typename T>
 __device__ __noinline__ Sums<T> SumEntryByEntry(const SpmmArgs& args, const DeviceTiles& tiles,
                                                 int task_index, int window_row, int feature) {
-  const Tiles::Task task = tiles.tasks[task_index];
-  const int half = window_row / Tiles::kTileRows, row = window_row % Tiles::kTileRows;
   auto total = Lanes<double, kPacketSize<T>>::All(0);
-  for (int stage = 0; stage < task.stages; ++stage) {
-    if (!task.HasTile(half, stage)) continue;
-    const uint32_t* tile = tiles.bitmaps + task.TileOf(half, stage) * Tiles::kTileWords;
-    const int32_t* columns =
-        tiles.columns + int64_t{task.first_stage + stage} * Tiles::kStageColumns;
-#pragma unroll 1
-    for (int k = 0; k < Tiles::kStageColumns; ++k) {
-      if ((tile[Tiles::WordOf(row, k)] >> Tiles::BitOf(row, k) & 1) == 0) continue;
-      const float scale = ScaleAt<T>(args.column_scale, columns[k]);
-      const Sums<T> terms = Widen<T>(LoadFromRow<T>(args, args.x, columns[k], feature));
+  const double unit = tiles.weights == nullptr ? 1 : tiles.weight_unit;
+  tiles.ForEachEntry(task_index, window_row, [&](int32_t column, double weight) {
+    const double factor = weight * unit * ScaleAt<T>(args.column_scale, column);
+    const Sums<T> terms = Widen<T>(LoadFromRow<T>(args, args.x, column, feature));
 #pragma unroll
-      for (int i = 0; i < kPacketSize<T>; ++i) total.at[i] += scale * terms.at[i];
-    }
-  }
+    for (int i = 0; i < kPacketSize<T>; ++i) total.at[i] += factor * terms.at[i];
+  });
   Sums<T> sums;
 #pragma unroll
   for (int i = 0; i < kPacketSize<T>; ++i) sums.at[i] = total.at[i];
@@ -39,17 +30,18 @@ template <typename T, int kSliceBytes>
 struct WarpSums {
   static constexpr int kFeatures = kSliceBytes / sizeof(T);
   static constexpr int kPackets = kSliceBytes / kPacketBytes;
-  alignas(kPacketBytes) float sums[kWarpRows][kFeatures + kPacketSize<T>];  // padded for the banks
+  alignas(kPacketBytes) float sums[Tiles::kStripRows]
+                                  [kFeatures + kPacketSize<T>];  // padded for the banks
 
   // Returns whether all of the warp's sums are finite.
   template <typename Mma>
-  __device__ bool Collect(const Mma& mma) {
+  __device__ bool Collect(const Mma& mma, float unit) {
     float probe = 0;
     mma.ForEachPair([&](int row, int column, float first, float second) {
       if constexpr (std::is_same_v<T, float>) {
-        probe += sums[row][column / 2] = (first + second) / kTileOne;
+        probe += sums[row][column / 2] = (first + second) * unit;
       } else {
-        reinterpret_cast<float2&>(sums[row][column]) = {first / kTileOne, second / kTileOne};
+        reinterpret_cast<float2&>(sums[row][column]) = {first * unit, second * unit};
         probe += first + second;
       }
     });
@@ -62,7 +54,7 @@ struct WarpSums {
   __device__ void ForEachPacket(Visit visit) {
     const int lane = threadIdx.x % kWarpSize, within = lane % kPackets * kPacketSize<T>;
 #pragma unroll kUnroll
-    for (int first = 0; first < kWarpRows; first += kWarpSize / kPackets) {
+    for (int first = 0; first < Tiles::kStripRows; first += kWarpSize / kPackets) {
       const int r = first + lane / kPackets;
       visit(r, within, reinterpret_cast<Sums<T>&>(sums[r][within]));
     }
@@ -81,13 +73,13 @@ class TileWriter {
         tiles_(tiles),
         task_(task),
         place_(place),
-        own_(tiles.rows[int64_t{task.window} * Tiles::kWindowRows + FirstRow() +
-                        threadIdx.x % kWarpRows]) {}
+        own_(tiles.rows[int64_t{task.window} * tiles.window_rows + FirstRow() +
+                        threadIdx.x % Tiles::kStripRows]) {}
 
   // Each half of the warp asks for one half of the slice.
   __device__ void PrefetchTerms() const {
     const int feature =
-        FirstFeature() + threadIdx.x % kWarpSize / kWarpRows * Staging::kFeatures / 2;
+        FirstFeature() + threadIdx.x % kWarpSize / Tiles::kStripRows * Staging::kFeatures / 2;
     if (!product_.plain_stores && task_.parts == 1 && own_.row >= 0 &&
         feature < product_.args.width) {
       RowTerms<T>::Prefetch(product_.args, own_.row, feature);
@@ -95,9 +87,9 @@ class TileWriter {
   }
 
   template <typename Mma>
-  __device__ void Write(const Mma& mma, Staging& staging) const {
+  __device__ void Write(const Mma& mma, float unit, Staging& staging) const {
     const SpmmArgs& args = product_.args;
-    if (!staging.Collect(mma)) Repair(staging);
+    if (!staging.Collect(mma, unit)) Repair(staging);
     if (task_.parts > 1) {
       StoreEach<8>(staging, [&](int r, Tiles::Row, int feature, const Sums<T>& sums) {
         PartialAt<T>(product_, task_.first_partial + (FirstRow() + r) * task_.parts, feature) =
@@ -116,7 +108,7 @@ class TileWriter {
   }
 
  private:
-  __device__ static int FirstRow() { return threadIdx.x / kWarpSize * kWarpRows; }
+  __device__ static int FirstRow() { return threadIdx.x / kWarpSize * Tiles::kStripRows; }
   __device__ int FirstFeature() const { return place_.slice * Staging::kFeatures; }
 
   __device__ void Repair(Staging& staging) const {

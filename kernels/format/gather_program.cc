@@ -1,6 +1,9 @@
 #include "kernels/format/gather_program.h"
 
 #include <algorithm>
+#include <array>
+#include <numeric>
+#include <ranges>
 #include <utility>
 
 #include "kernels/format/arithmetic.h"
@@ -120,14 +123,60 @@ std::vector<std::vector<Piece>> CutRows(const Csr& matrix, std::span<const int32
   return chunks;
 }
 
+// Orders the entries of a piece from the rarest columns, among the pieces near it, to the most
+// common. A load costs twice the time if any strand misses the L1 cache, so the misses should share
+// their steps.
+class RarestFirst {
+ public:
+  RarestFirst(const Csr& matrix, std::span<const Placement> placements)
+      : matrix_(matrix), placements_(placements) {}
+
+  // Of the placement at `index`, which must not be below an earlier call's.
+  std::span<const int32_t> EntriesOf(size_t index) {
+    const Placement& place = placements_[index];
+    for (;
+         end_ < placements_.size() && placements_[end_].first_step < place.first_step + kStepsAhead;
+         ++end_)
+      Count(end_, 1);
+    for (; placements_[begin_].first_step < place.first_step - kStepsBehind; ++begin_)
+      Count(begin_, -1);
+    std::array<int32_t, kMostUses + 2> starts{};
+    const auto entries = std::views::iota(place.piece.begin, place.piece.begin + place.piece.count);
+    for (const int32_t entry : entries) ++starts[RankOf(entry) + 1];
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+    ordered_.resize(place.piece.count);
+    for (const int32_t entry : entries) ordered_[starts[RankOf(entry)]++] = entry;
+    return ordered_;
+  }
+
+ private:
+  static constexpr int kMostUses = 15;
+  static constexpr int kStepsAhead = 256, kStepsBehind = 1024;  // about what L1 holds
+
+  uint16_t& UsesOf(int32_t entry) {
+    return uses_[static_cast<uint16_t>(matrix_.columns[entry] * 0x9E3779B1U >> 16)];
+  }
+  int RankOf(int32_t entry) { return std::min<int>(UsesOf(entry), kMostUses); }
+  void Count(size_t index, int change) {
+    const Piece& piece = placements_[index].piece;
+    for (int32_t i = 0; i < piece.count; ++i) UsesOf(piece.begin + i) += change;
+  }
+
+  const Csr& matrix_;
+  std::span<const Placement> placements_;
+  size_t begin_ = 0, end_ = 0;                                   // the placements that are counted
+  std::vector<uint16_t> uses_ = std::vector<uint16_t>(1 << 16);  // by a hash of the column
+  std::vector<int32_t> ordered_;
+};
+
 // `start` is the step at which the placement's chunk begins.
-void Write(const Csr& matrix, const Placement& place, int64_t start, GatherProgram& program) {
+void Write(const Csr& matrix, const Placement& place, std::span<const int32_t> entries,
+           int64_t start, GatherProgram& program) {
   const auto spread = [&](const auto& from, auto& to) {
     const int64_t first = start + place.first_step;
     for (int i = 0; i < place.piece.count; ++i) {
       to[place.joint ? GatherProgram::PositionOf(first + i / kStrands, i % kStrands)
-                     : GatherProgram::PositionOf(first + i, place.strand)] =
-          from[place.piece.begin + i];
+                     : GatherProgram::PositionOf(first + i, place.strand)] = from[entries[i]];
     }
   };
   spread(matrix.columns, program.words);
@@ -166,8 +215,10 @@ GatherProgram BuildGatherProgram(const Csr& matrix, std::span<const int32_t> row
              [&]<typename Held>(const Held&) { program.values = Held(program.words.size()); });
 #pragma omp parallel for schedule(dynamic) if (chunks.size() > 1)
   for (size_t i = 0; i < chunks.size(); ++i) {
-    for (const Placement& place : packed[i].placements) {
-      Write(matrix, place, starts[i], program);
+    const std::vector<Placement>& placements = packed[i].placements;
+    RarestFirst order(matrix, placements);
+    for (size_t k = 0; k < placements.size(); ++k) {
+      Write(matrix, placements[k], order.EntriesOf(k), starts[i], program);
     }
   }
   return program;

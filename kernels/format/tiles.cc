@@ -2,28 +2,57 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
-#include <functional>
 
-#include "kernels/format/arithmetic.h"
+#include "kernels/format/if_weighted.h"
 
 namespace tilegraph::kernels {
 namespace {
 
 constexpr int kStageColumns = Tiles::kStageColumns;
+constexpr int kMaxRows = Tiles::kTallWindow;
+constexpr int kMaxBands = kMaxRows / Tiles::kBandRows;
+
+template <typename T>
+void Append(std::vector<T>& to, const std::vector<T>& more) {
+  to.insert(to.end(), more.begin(), more.end());
+}
+
+// The strip as it is once its streams follow those of `tiles`.
+Tiles::Strip After(const Tiles& tiles, Tiles::Strip strip) {
+  strip.first_tile += std::ssize(tiles.bitmaps) / Tiles::kStripWords;
+  strip.first_packet += std::ssize(tiles.weights) / Tiles::kPacketWeights;
+  return strip;
+}
 
 // A column of a window, with a bit for each row that has an entry in it.
 struct Column {
   int32_t index;
-  std::array<uint64_t, 2> halves;
+  int32_t first_weight;  // among the window's, which go column by column
+  std::array<uint64_t, kMaxBands> bands;
+
+  template <typename Visit>
+  void ForEachRow(Visit visit) const {
+    for (int band = 0; band < kMaxBands; ++band) {
+      for (uint64_t bits = bands[band]; bits != 0; bits &= bits - 1) {
+        visit(band * Tiles::kBandRows + std::countr_zero(bits));
+      }
+    }
+  }
+
+  // Where its set of bands comes in a Gray code, so that neighbouring sets differ in one band.
+  int Rank() const {
+    int rank = 0;
+    for (int band = kMaxBands - 1; band >= 0; --band)
+      rank = 2 * rank + (rank % 2 ^ static_cast<int>(bands[band] != 0));
+    return rank;
+  }
 };
 
 std::vector<Column> Squeeze(const Csr& matrix, std::span<const int32_t> rows) {
   std::vector<int64_t> cells;
   std::vector<size_t> row_ends = {0};
   for (size_t r = 0; r < rows.size(); ++r) {
-    for (const int64_t column : matrix.Row(rows[r]))
-      cells.push_back(column * Tiles::kWindowRows + r);
+    for (const int64_t column : matrix.Row(rows[r])) cells.push_back(column * kMaxRows + r);
     row_ends.push_back(cells.size());
   }
   const auto end_of = [&](size_t r) { return cells.begin() + row_ends[std::min(r, rows.size())]; };
@@ -37,102 +66,178 @@ std::vector<Column> Squeeze(const Csr& matrix, std::span<const int32_t> rows) {
   size_t first_copy = 0, repeat = 0;
   int64_t previous = -1;
   for (const int64_t cell : cells) {
-    const auto index = static_cast<int32_t>(cell / Tiles::kWindowRows);
-    const int r = cell % Tiles::kWindowRows;
+    const auto index = static_cast<int32_t>(cell / kMaxRows);
+    const int r = cell % kMaxRows;
     if (columns.empty() || columns.back().index != index) first_copy = columns.size();
     repeat = cell == previous ? repeat + 1 : 0;
     previous = cell;
-    if (first_copy + repeat == columns.size()) columns.push_back({index, {}});
-    columns[first_copy + repeat].halves[r / Tiles::kTileRows] |= uint64_t{1}
-                                                                 << r % Tiles::kTileRows;
+    if (first_copy + repeat == columns.size()) columns.push_back({.index = index});
+    columns[first_copy + repeat].bands[r / Tiles::kBandRows] |= uint64_t{1} << r % Tiles::kBandRows;
   }
   if (columns.empty()) columns.push_back({});  // so that every task has a stage
   return columns;
 }
 
-// Appends a task for these columns, without its window and partials.
-void AddTask(std::span<Column> columns, Tiles& tiles) {
-  const auto lacks = [](int half) {
-    return [half](const Column& c) { return c.halves[half] == 0; };
-  };
-  const auto shared = std::stable_partition(columns.begin(), columns.end(), lacks(1));
-  const auto lower = std::stable_partition(shared, columns.end(), std::not_fn(lacks(0)));
-  Tiles::Task task{};
-  task.first_stage = std::ssize(tiles.columns) / kStageColumns;
-  task.stages = DivideUp(std::ssize(columns), kStageColumns);
-  task.upper_end = DivideUp(lower - columns.begin(), kStageColumns);
-  task.lower_begin = (shared - columns.begin()) / kStageColumns;
-  task.first_tile = std::ssize(tiles.bitmaps) / Tiles::kTileWords;
-  tiles.tasks.push_back(task);
-
-  const int64_t count = task.upper_end + task.stages - task.lower_begin;
-  tiles.bitmaps.resize(tiles.bitmaps.size() + count * Tiles::kTileWords);
-  for (int i = 0; i < std::ssize(columns); ++i) {
-    tiles.columns.push_back(columns[i].index);
-    const int k = i % kStageColumns;
-    for (int half = 0; half < 2; ++half) {
-      const int64_t tile = task.TileOf(half, i / kStageColumns);
-      for (uint64_t bits = columns[i].halves[half]; bits != 0; bits &= bits - 1) {
-        const int r = std::countr_zero(bits);
-        tiles.bitmaps[tile * Tiles::kTileWords + Tiles::WordOf(r, k)] |= 1U << Tiles::BitOf(r, k);
-      }
+// Empty for a binary matrix.
+std::vector<float> WeightsByColumn(const Csr& matrix, std::span<const int32_t> rows, float factor,
+                                   std::span<Column> columns) {
+  std::vector<float> weights;
+  IfRealWeights(matrix.values, [&](const auto& values) {
+    std::array<int32_t, kMaxRows> next{};
+    std::ranges::transform(rows, next.begin(), [&](int32_t row) { return matrix.offsets[row]; });
+    for (Column& column : columns) {
+      column.first_weight = std::ssize(weights);
+      column.ForEachRow([&](int r) { weights.push_back(values[next[r]++] * factor); });
     }
-  }
-  while (tiles.columns.size() % kStageColumns != 0) {  // no bit is set for these
-    tiles.columns.push_back(columns[tiles.columns.size() % columns.size()].index);
-  }
+  });
+  return weights;
 }
 
-Tiles TileWindow(const Csr& matrix, const Window& window) {
+// Turns a task's columns into its strips, a stage at a time.
+class StripWriter {
+ public:
+  StripWriter(int window_rows, std::span<const float> weights)
+      : weights_(weights),
+        streams_(window_rows / Tiles::kStripRows),
+        words_(streams_.size() * Tiles::kStripWords),
+        cells_(weights.empty() ? 0 : words_.size()) {}
+
+  void AddStage(int stage, std::span<const Column* const> columns) {
+    std::ranges::fill(words_, 0);
+    std::array<bool, kMaxBands> tiled{};
+    for (int k = 0; k < std::ssize(columns); ++k) {
+      int32_t next_weight = columns[k]->first_weight;
+      columns[k]->ForEachRow([&](int r) {
+        const int word = Tiles::WordOf(r, k), bit = Tiles::BitOf(r, k);
+        tiled[r / Tiles::kBandRows] = true;
+        words_[word] |= 1U << bit;
+        if (!weights_.empty()) cells_[word][bit] = weights_[next_weight++];
+      });
+    }
+    for (int strip = 0; strip < std::ssize(streams_); ++strip) {
+      if (tiled[strip * Tiles::kStripRows / Tiles::kBandRows]) AddTile(stage, strip);
+    }
+  }
+
+  void MoveTo(Tiles& tiles) {
+    for (Stream& stream : streams_) {
+      tiles.strips.push_back(After(tiles, stream.strip));
+      Append(tiles.bitmaps, stream.words);
+      Append(tiles.weights, stream.weights);
+      stream = {};
+    }
+  }
+
+ private:
+  struct Stream {
+    Tiles::Strip strip{};
+    std::vector<uint32_t> words;
+    std::vector<float> weights;
+  };
+
+  void AddTile(int stage, int strip) {
+    Stream& stream = streams_[strip];
+    stream.strip.tiled[stage / 32] |= 1U << stage % 32;
+    const int first = strip * Tiles::kStripWords, end = first + Tiles::kStripWords;
+    stream.words.insert(stream.words.end(), words_.begin() + first, words_.begin() + end);
+    if (weights_.empty()) return;
+    for (int word = first; word < end; ++word) {
+      const size_t filled = stream.weights.size() + Tiles::PlacesFor(std::popcount(words_[word]));
+      for (uint32_t bits = words_[word]; bits != 0; bits &= bits - 1) {
+        stream.weights.push_back(cells_[word][std::countr_zero(bits)]);
+      }
+      stream.weights.resize(filled);
+    }
+    stream.weights.resize(RoundUp(std::ssize(stream.weights), Tiles::kPacketWeights));
+  }
+
+  std::span<const float> weights_;
+  std::vector<Stream> streams_;
+  std::vector<uint32_t> words_;               // of this stage
+  std::vector<std::array<float, 32>> cells_;  // its weights, by word and bit
+};
+
+// Appends a task for these columns, without its window and partials.
+void AddTask(std::span<const Column> columns, StripWriter& strips, Tiles& tiles) {
+  std::array<std::vector<const Column*>, 1 << kMaxBands> by_rank;
+  for (const Column& column : columns) by_rank[column.Rank()].push_back(&column);
+  std::vector<const Column*> ordered;
+  for (const auto& alike : by_rank) Append(ordered, alike);
+
+  const int stages = DivideUp(std::ssize(columns), kStageColumns);
+  tiles.tasks.push_back({.first_stage = static_cast<int32_t>(tiles.columns.size() / kStageColumns),
+                         .stages = stages});
+  for (int stage = 0; stage < stages; ++stage) {
+    const std::span rest = std::span(ordered).subspan(stage * kStageColumns);
+    strips.AddStage(stage, rest.first(std::min<size_t>(rest.size(), kStageColumns)));
+    // No bit is set for the repeats.
+    for (int k = 0; k < kStageColumns; ++k)
+      tiles.columns.push_back(rest[k < rest.size() ? k : k % rest.size()]->index);
+  }
+  strips.MoveTo(tiles);
+}
+
+Tiles TileWindow(const Csr& matrix, const Window& window, int window_rows, float weight_factor) {
   std::vector<Column> columns = Squeeze(matrix, window.rows);
+  const std::vector<float> weights = WeightsByColumn(matrix, window.rows, weight_factor, columns);
   const int64_t stages = DivideUp(std::ssize(columns), kStageColumns);
   const auto start_of = [&](int part) {
     return columns.begin() +
            std::min(stages * part / window.parts * kStageColumns, std::ssize(columns));
   };
   Tiles tiles;
-  for (int part = 0; part < window.parts; ++part)
-    AddTask({start_of(part), start_of(part + 1)}, tiles);
+  StripWriter strips(window_rows, weights);
+  for (int part = 0; part < window.parts; ++part) {
+    AddTask({start_of(part), start_of(part + 1)}, strips, tiles);
+  }
   return tiles;
+}
+
+template <typename T>
+void ReserveFor(std::span<const Tiles> parts, std::vector<T> Tiles::* array, size_t spare,
+                Tiles& whole) {
+  size_t size = spare;
+  for (const Tiles& part : parts) size += (part.*array).size();
+  (whole.*array).reserve(size);
 }
 
 }  // namespace
 
-Tiles BuildTiles(const Csr& matrix, std::span<const Window> windows,
-                 std::vector<SplitRow>& split_rows) {
+Tiles BuildTiles(const Csr& matrix, std::span<const Window> windows, int window_rows,
+                 float weight_factor, std::vector<SplitRow>& split_rows) {
   std::vector<Tiles> built(windows.size());
 #pragma omp parallel for schedule(dynamic) if (windows.size() > 1)
-  for (size_t w = 0; w < windows.size(); ++w) built[w] = TileWindow(matrix, windows[w]);
-
-  Tiles tiles;
-  size_t columns = 0, words = 0;
-  for (const Tiles& window : built) {
-    columns += window.columns.size();
-    words += window.bitmaps.size();
+  for (size_t w = 0; w < windows.size(); ++w) {
+    built[w] = TileWindow(matrix, windows[w], window_rows, weight_factor);
   }
-  tiles.columns.reserve(columns);
-  tiles.bitmaps.reserve(words);
+
+  Tiles tiles{.window_rows = window_rows};
+  ReserveFor(built, &Tiles::columns, 0, tiles);
+  ReserveFor(built, &Tiles::bitmaps, 0, tiles);
+  ReserveFor(built, &Tiles::weights, Tiles::kSpareWeights, tiles);
   for (int32_t w = 0; w < std::ssize(windows); ++w) {
     const int32_t parts = windows[w].parts;
     int32_t partial = CountPartials(split_rows);
     for (Tiles::Task task : built[w].tasks) {
       task.first_stage += std::ssize(tiles.columns) / kStageColumns;
-      task.first_tile += std::ssize(tiles.bitmaps) / Tiles::kTileWords;
       task.window = w;
       task.first_partial = partial++;
       task.parts = parts;
       tiles.tasks.push_back(task);
     }
+    for (const Tiles::Strip& strip : built[w].strips) tiles.strips.push_back(After(tiles, strip));
     for (const int32_t row : windows[w].rows) {
       const int32_t entries = std::ssize(matrix.Row(row));
       tiles.rows.push_back({row, entries});
       if (parts > 1) split_rows.push_back({row, CountPartials(split_rows), parts, entries});
     }
-    tiles.rows.resize((size_t{1} + w) * Tiles::kWindowRows, {-1, 0});
-    tiles.columns.insert(tiles.columns.end(), built[w].columns.begin(), built[w].columns.end());
-    tiles.bitmaps.insert(tiles.bitmaps.end(), built[w].bitmaps.begin(), built[w].bitmaps.end());
+    tiles.rows.resize((size_t{1} + w) * window_rows, {-1, 0});
+    Append(tiles.columns, built[w].columns);
+    Append(tiles.bitmaps, built[w].bitmaps);
+    Append(tiles.weights, built[w].weights);
     built[w] = {};
   }
+  if (!tiles.weights.empty()) tiles.weights.resize(tiles.weights.size() + Tiles::kSpareWeights);
   return tiles;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "kernels/format/arithmetic.h"
 
@@ -10,6 +11,7 @@ namespace {
 
 // A packed copy of X pays once each of its rows is fetched this often.
 constexpr int64_t kFetchesToPack = 6;
+constexpr int64_t kFetchesToSplit = 10;  // where it only spares the tile kernel splitting floats
 
 int64_t RowBytes(const SpmmArgs& args) { return int64_t{args.width} * SizeOf(args.type); }
 bool WholePackets(const SpmmArgs& args) { return RowBytes(args) % kPacketBytes == 0; }
@@ -25,17 +27,19 @@ int RunForWholeWaves(int64_t bundles, int64_t slices, int64_t longest, const Gpu
 
 }  // namespace
 
-LayoutSummary Summarize(const Csr& matrix, const LayoutPlan& plan, const Tiles& tiles,
-                        const GatherProgram& program, std::span<const SplitRow> split_rows) {
+LayoutSummary Summarize(const Csr& matrix, const LayoutPlan& plan, const Layout& layout) {
+  const auto& [split_rows, tiles, program, last_uses] = layout;
   const auto longest = std::ranges::max_element(split_rows, {}, &SplitRow::partials);
   return {.rows = matrix.rows,
           .cols = matrix.cols,
-          .streams = plan.streams,
+          .weighted_tiles = !tiles.weights.empty(),
           .tasks = std::ssize(tiles.tasks),
           .tile_columns = std::ssize(tiles.columns),
           .bundles = std::ssize(program.bundle_offsets) - 1,
           .gathered_rows = std::ssize(plan.gathered_rows),
           .gathered_entries = matrix.entries() - plan.tiled_entries,
+          .last_uses = std::transform_reduce(last_uses.begin(), last_uses.end(), int64_t{0},
+                                             std::plus(), std::popcount<uint32_t>),
           .split_rows = static_cast<int32_t>(split_rows.size()),
           .most_partials = split_rows.empty() ? 0 : longest->partials};
 }
@@ -47,9 +51,7 @@ int64_t PackedRowBytes(const SpmmArgs& args) {
 
 bool TilesCanRun(const SpmmArgs& args, Family family) {
   if (args.reduce == Reduce::kMax || args.reduce == Reduce::kMin) return false;
-  // float32 is multiplied as pairs of bfloat16, which came with Ampere.
-  return args.type == DType::kFloat16 ||
-         (args.type != DType::kFloat64 && family >= Family::kAmpere);
+  return args.type == DType::kFloat16 || (args.type != DType::kFloat64 && TakesSplitFloats(family));
 }
 
 GatherLaunch PlanGather(const LayoutSummary& layout, const SpmmArgs& args, const Gpu& gpu) {
@@ -69,27 +71,36 @@ GatherLaunch PlanGather(const LayoutSummary& layout, const SpmmArgs& args, const
             .slice_by_slice = !small};
   }
   // Bound by memory. Small blocks keep the whole GPU on one stretch of rows, which suits L2.
-  const int together = layout.streams ? std::min<int64_t>(slices & -slices, kMaxSlicesPerBlock) : 1;
+  const bool streams = layout.last_uses <= 1.3 * layout.cols;  // rows of X come from memory once
+  const int together = streams ? std::min<int64_t>(slices & -slices, kMaxSlicesPerBlock) : 1;
+  // A slice that ends inside a cache line shares it with the next.
+  const bool slice_by_slice = !streams && RowBytes(args) % kGatherSliceBytes == 0;
+  // Telling doubles the load instructions, which pays only where most fetches miss L2.
+  const bool scattered =
+      slice_by_slice && layout.last_uses - layout.cols > 0.35 * layout.gathered_entries;
   return {.pack = pack,
           .warps = kMaxSlicesPerBlock,
-          .bundles_per_block = 2 * kMaxSlicesPerBlock / together,
+          .bundles_per_block = (scattered ? 1 : 2) * kMaxSlicesPerBlock / together,
           .slice_shift = std::countr_zero<unsigned>(together),
-          // A slice that ends inside a cache line shares it with the next.
-          .slice_by_slice = !layout.streams && RowBytes(args) % kGatherSliceBytes == 0,
-          .prefetch = true};
+          .slice_by_slice = slice_by_slice,
+          .prefetch = true,
+          .tells_last_uses = scattered};
 }
 
 TileLaunch PlanTiles(const LayoutSummary& layout, const SpmmArgs& args, const Gpu& gpu) {
   const bool reused = layout.tile_columns >= kFetchesToPack * layout.cols;
-  const bool pack = !WholePackets(args) || args.column_scale != nullptr ||
-                    (args.type == DType::kFloat32 && reused);
-  // The widest slice needs the shared memory for two blocks, and enough blocks to fill the GPU.
-  const bool widest = gpu.family >= Family::kAmpere && gpu.shared_bytes >= 160 << 10 &&
-                      layout.tasks * DivideUp(RowBytes(args), 256) > gpu.multiprocessors;
+  const bool pack =
+      !WholePackets(args) || args.column_scale != nullptr ||
+      (args.type == DType::kFloat32 && layout.tile_columns >= kFetchesToSplit * layout.cols);
+  // The widest slice needs the shared memory for two blocks, and enough blocks to fill the GPU:
+  // several times over where the narrower ones have warps of their own to fill the ring.
+  const int waves = gpu.family == Family::kHopper && !layout.weighted_tiles ? 4 : 1;
+  const bool widest = gpu.shared_bytes >= 160 << 10 &&
+                      layout.tasks * DivideUp(RowBytes(args), 256) > waves * gpu.multiprocessors;
+  const int64_t whole_row = std::bit_ceil<uint64_t>(RowBytes(args));
   return {.pack = pack,
-          .slice_bytes = RowBytes(args) <= 64               ? 64
-                         : RowBytes(args) <= 128 || !widest ? 128
-                                                            : 256,
+          .slice_bytes = static_cast<int>(
+              std::clamp<int64_t>(whole_row, 64, widest ? WidestSlice(gpu.family) : 128)),
           .slice_by_slice = reused && RowBytes(args) * layout.cols > gpu.l2_bytes};
 }
 

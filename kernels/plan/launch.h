@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 
 #include "kernels/format/spmm_args.h"
 #include "kernels/plan/gpu.h"
@@ -12,7 +11,6 @@
 // them in L2; where X streams past once, taking slices together reads memory in longer runs.
 namespace tilegraph::kernels {
 
-inline constexpr int kGatherSliceBytes = 128;  // one cache line
 inline constexpr int kMaxSlicesPerBlock = 4;
 inline constexpr int kMaxBundlesPerBlock = 1024;
 
@@ -20,18 +18,18 @@ inline constexpr int kMaxBundlesPerBlock = 1024;
 struct LayoutSummary {
   int32_t rows = 0;
   int32_t cols = 0;
-  bool streams = false;
+  bool weighted_tiles = false;
   int64_t tasks = 0;
   int64_t tile_columns = 0;
   int64_t bundles = 0;
   int64_t gathered_rows = 0;
   int64_t gathered_entries = 0;
+  int64_t last_uses = 0;  // each stands for a fetch from memory
   int32_t split_rows = 0;
   int32_t most_partials = 0;  // of one row
 };
 
-LayoutSummary Summarize(const Csr& matrix, const LayoutPlan& plan, const Tiles& tiles,
-                        const GatherProgram& program, std::span<const SplitRow> split_rows);
+LayoutSummary Summarize(const Csr& matrix, const LayoutPlan& plan, const Layout& layout);
 
 struct GatherLaunch {
   bool pack;  // first copy X to rows that are whole packets
@@ -39,7 +37,8 @@ struct GatherLaunch {
   int bundles_per_block;
   int slice_shift;  // a block takes 2^slice_shift slices
   bool slice_by_slice;
-  bool prefetch;  // a block asks for all of its words at the start
+  bool prefetch;         // a block asks for all of its words at the start
+  bool tells_last_uses;  // so that L2 keeps the rows of X which are needed again soon
 };
 
 struct TileLaunch {

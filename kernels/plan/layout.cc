@@ -3,68 +3,52 @@
 #include <algorithm>
 
 #include "kernels/format/arithmetic.h"
+#include "kernels/format/last_uses.h"
 #include "kernels/plan/locality.h"
+#include "kernels/plan/tasks.h"
 
 namespace tilegraph::kernels {
 namespace {
 
-constexpr int kMinTaskStages = 6;
-// Tensor Cores round their sums towards zero, so a task is kept too short for that to build up.
-constexpr int kMaxTaskStages = 256;
-
 // Cycles of one multiprocessor at width 128, between float16 and float32, as measured on an H100.
 constexpr double kGatherStartCycles = 6'000;
 constexpr double kTileStartCycles = 15'000;
-double GatherCycles(const RowGroup& window) { return 5.8 * window.entries + 4.5 * window.columns; }
-double TileCycles(const RowGroup& window) { return 14.0 * window.columns + 5'500; }
-
-int64_t StagesOf(const RowGroup& window) {
-  return std::max<int64_t>(1, DivideUp(window.columns, Tiles::kStageColumns));
+struct Cycles {
+  double gathered, tiled;
+};
+Cycles CyclesOf(const RowGroup& window, bool weighted) {
+  const double entries = window.entries, columns = window.columns;
+  return {.gathered = (weighted ? 6.5 : 5.8) * entries + 4.5 * columns,
+          .tiled = (weighted ? 0.45 * entries + 38 * columns : 14 * columns) + 5'500};
 }
 
 enum class Tiling { kNone, kWhereFaster, kAll };
 
 // Each kernel that runs at all pays for its start, so a small graph takes only one.
-Tiling ChooseTiling(std::span<const RowGroup> windows, const Gpu& gpu) {
+Tiling ChooseTiling(std::span<const RowGroup> windows, bool weighted, const Gpu& gpu) {
   double none = kGatherStartCycles * gpu.multiprocessors;
   double all = kTileStartCycles * gpu.multiprocessors;
   double mixed = none + all;
   for (const RowGroup& window : windows) {
-    none += GatherCycles(window);
-    all += TileCycles(window);
-    mixed += std::min(GatherCycles(window), TileCycles(window));
+    const auto [gathered, tiled] = CyclesOf(window, weighted);
+    none += gathered;
+    all += tiled;
+    mixed += std::min(gathered, tiled);
   }
   // Apart, neither kernel finds in L2 the rows of X that the other has just fetched.
   if (1.1 * mixed < std::min(none, all)) return Tiling::kWhereFaster;
   return all < none ? Tiling::kAll : Tiling::kNone;
 }
 
-// Splitting a window costs a pass over its partials, so tasks are no shorter than it takes to give
-// every multiprocessor one.
-int64_t ShortestTask(std::span<const RowGroup> windows, const Gpu& gpu) {
-  const auto tasks = [&](int64_t stages) {
-    int64_t count = 0;
-    for (const RowGroup& window : windows) count += DivideUp(StagesOf(window), stages);
-    return count;
-  };
-  int64_t stages = kMinTaskStages;
-  while (stages < kMaxTaskStages / 4 && tasks(stages) > gpu.multiprocessors) ++stages;
-  return stages;
-}
-
-// Tasks get shorter towards the end of the launch, so that all multiprocessors finish together.
-std::vector<Window> ShareOut(std::span<const RowGroup> groups, const Gpu& gpu) {
-  int64_t remaining = 0;
-  for (const RowGroup& group : groups) remaining += StagesOf(group);
-  const int64_t shortest = ShortestTask(groups, gpu);
-  std::vector<Window> windows;
-  for (const RowGroup& group : groups) {
-    const int64_t longest = std::clamp<int64_t>(
-        remaining / (gpu.multiprocessors * kResidentTileBlocks), shortest, kMaxTaskStages);
-    windows.push_back({group.rows, static_cast<int>(DivideUp(StagesOf(group), longest))});
-    remaining -= StagesOf(group);
-  }
-  return windows;
+// Tall windows fetch less, but leave a multiprocessor idle between tasks, so those must be long.
+int ChooseWindowRows(const Csr& matrix, std::span<const int32_t> rows, const Gpu& gpu) {
+  if (!TakesTallWindows(gpu.family) || !matrix.binary()) return Tiles::kShortWindow;
+  const std::vector<RowGroup> tall = MeasureGroups(matrix, rows, Tiles::kTallWindow);
+  const int64_t columns = TotalColumns(tall);
+  const int64_t places = std::max<int64_t>(std::ssize(tall), 2 * gpu.multiprocessors);
+  const bool pays = columns >= places * 64 * Tiles::kStageColumns &&
+                    columns < 0.85 * TotalColumns(MeasureGroups(matrix, rows, Tiles::kShortWindow));
+  return pays ? Tiles::kTallWindow : Tiles::kShortWindow;
 }
 
 // No piece of work is longer than a warp's even share, unless that is very short.
@@ -79,34 +63,63 @@ GatherShape ShapeFor(int64_t words, const Gpu& gpu) {
           .piece_entries = (steps(32, 256) - 1) * GatherProgram::kStrands};
 }
 
+int64_t EntriesOf(const Csr& matrix, std::span<const int32_t> rows) {
+  int64_t entries = 0;
+  for (const int32_t row : rows) entries += std::ssize(matrix.Row(row));
+  return entries;
+}
+
+LayoutPlan PlanGathering(const Csr& matrix, std::vector<int32_t> rows, const Gpu& gpu) {
+  const int64_t words = EntriesOf(matrix, rows) + std::ssize(rows);
+  // Half of L2 holds X, as each of its two partitions has a copy. A line that is needed again
+  // within two to four times as many fetches as that half has lines is worth keeping.
+  const int64_t period = RoundUp(gpu.l2_bytes / kGatherSliceBytes, GatherProgram::kBatchWords);
+  return {.gathered_rows = std::move(rows),
+          .gather_shape = ShapeFor(words, gpu),
+          .last_use_period = words > 2 * period ? period : 0};
+}
+
 }  // namespace
 
 LayoutPlan PlanWithoutTiles(const Csr& matrix, std::span<const int32_t> order, const Gpu& gpu) {
-  return {.gathered_rows = {order.begin(), order.end()},
-          .gather_shape = ShapeFor(int64_t{matrix.entries()} + matrix.rows, gpu),
-          .streams = StreamsOnce(matrix, order)};
+  return PlanGathering(matrix, {order.begin(), order.end()}, gpu);
 }
 
 LayoutPlan PlanLayout(const Csr& matrix, std::span<const int32_t> order, const Gpu& gpu) {
-  // Weights would have to be rounded for the Tensor Cores, and those that cancel cannot bear that.
-  if (!matrix.binary()) return PlanWithoutTiles(matrix, order, gpu);
-  const std::vector<RowGroup> windows = MeasureGroups(matrix, order, Tiles::kWindowRows);
-  const Tiling tiling = ChooseTiling(windows, gpu);
-  LayoutPlan plan{.streams = StreamsOnce(matrix, order)};
-  std::vector<RowGroup> tiled;
+  const bool weighted = !matrix.binary();
+  if (weighted && !TakesSplitFloats(gpu.family)) return PlanWithoutTiles(matrix, order, gpu);
+  const std::vector<RowGroup> windows = MeasureGroups(matrix, order, Tiles::kShortWindow);
+  const Tiling tiling = ChooseTiling(windows, weighted, gpu);
+  if (tiling == Tiling::kNone) return PlanWithoutTiles(matrix, order, gpu);
+  const std::optional<WeightScale> scale = weighted ? ScaleForTiles(matrix) : WeightScale();
+  if (!scale) return PlanWithoutTiles(matrix, order, gpu);
+
+  std::vector<int32_t> tiled, gathered;
   for (const RowGroup& window : windows) {
-    if (tiling == Tiling::kAll ||
-        (tiling == Tiling::kWhereFaster && TileCycles(window) < GatherCycles(window))) {
-      tiled.push_back(window);
-      plan.tiled_entries += window.entries;
-    } else {
-      plan.gathered_rows.insert(plan.gathered_rows.end(), window.rows.begin(), window.rows.end());
-    }
+    const Cycles cycles = CyclesOf(window, weighted);
+    auto& rows = tiling == Tiling::kAll || cycles.tiled < cycles.gathered ? tiled : gathered;
+    rows.insert(rows.end(), window.rows.begin(), window.rows.end());
   }
-  plan.windows = ShareOut(tiled, gpu);
-  plan.gather_shape =
-      ShapeFor(matrix.entries() - plan.tiled_entries + std::ssize(plan.gathered_rows), gpu);
+  OrderForTiles(matrix, tiled);
+  LayoutPlan plan = PlanGathering(matrix, std::move(gathered), gpu);
+  plan.window_rows = ChooseWindowRows(matrix, tiled, gpu);
+  plan.windows =
+      ShareOut(MeasureGroups(matrix, tiled, plan.window_rows), plan.window_rows, weighted, gpu);
+  plan.weight_scale = *scale;
+  plan.tiled_entries = EntriesOf(matrix, tiled);
   return plan;
+}
+
+Layout BuildLayout(const Csr& matrix, const LayoutPlan& plan) {
+  Layout layout;
+  layout.tiles = BuildTiles(matrix, plan.windows, plan.window_rows, plan.weight_scale.factor,
+                            layout.split_rows);
+  layout.program =
+      BuildGatherProgram(matrix, plan.gathered_rows, plan.gather_shape, layout.split_rows);
+  if (plan.last_use_period > 0) {
+    layout.last_uses = MarkLastUses(layout.program.words, matrix.cols, plan.last_use_period);
+  }
+  return layout;
 }
 
 }  // namespace tilegraph::kernels

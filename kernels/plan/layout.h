@@ -6,27 +6,39 @@
 
 #include "kernels/format/csr.h"
 #include "kernels/format/gather_program.h"
+#include "kernels/format/tile_weights.h"
 #include "kernels/format/tiles.h"
 #include "kernels/plan/gpu.h"
 
 namespace tilegraph::kernels {
 
-// What one multiprocessor runs at once.
-inline constexpr int kResidentWarps = 32;  // of the gather kernel
-inline constexpr int kResidentTileBlocks = 2;
+inline constexpr int kGatherSliceBytes = 128;  // one cache line
+inline constexpr int kResidentWarps = 32;      // of the gather kernel, on one multiprocessor
 
 // How the rows of one matrix are shared between the two kernels.
 struct LayoutPlan {
-  std::vector<Window> windows;  // they borrow the order that the plan was made from
+  int window_rows = Tiles::kShortWindow;
+  std::vector<Window> windows;
+  WeightScale weight_scale;
   std::vector<int32_t> gathered_rows;
   GatherShape gather_shape{};
   int64_t tiled_entries = 0;
-  bool streams = false;  // as StreamsOnce
+  int64_t last_use_period = 0;  // for MarkLastUses, or 0 where L2 holds all that is fetched
+};
+
+// A plan, carried out in host memory.
+struct Layout {
+  std::vector<SplitRow> split_rows;
+  Tiles tiles;
+  GatherProgram program;
+  std::vector<uint32_t> last_uses;  // among the program's words
 };
 
 // Tiles the windows whose rows share enough columns to pay for it, and gathers the others.
 LayoutPlan PlanLayout(const Csr& matrix, std::span<const int32_t> order, const Gpu& gpu);
 
 LayoutPlan PlanWithoutTiles(const Csr& matrix, std::span<const int32_t> order, const Gpu& gpu);
+
+Layout BuildLayout(const Csr& matrix, const LayoutPlan& plan);
 
 }  // namespace tilegraph::kernels

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "kernels/format/bisection.h"
 #include "kernels/format/clustering.h"
 #include "kernels/format/tiles.h"
 
@@ -11,12 +12,9 @@ namespace {
 
 constexpr int64_t kMinEntriesToReorder = 1 << 15;  // below this, a product is one launch's latency
 constexpr int64_t kEntriesInL2 = 1 << 19;          // roughly, whose rows of X the L2 cache holds
+constexpr int64_t kColumnsInL2 = 1 << 17;
 constexpr double kMemoryCostOverL2 = 2.5;
-
-int64_t TotalColumns(const std::vector<RowGroup>& groups) {
-  return std::transform_reduce(groups.begin(), groups.end(), int64_t{0}, std::plus(),
-                               [](const RowGroup& group) { return group.columns; });
-}
+constexpr size_t kSampleRows = 1 << 14;
 
 // The time of a product, in fetches from L2. The two kinds of traffic overlap, but not perfectly.
 double Cost(const Csr& matrix, double from_l2, double from_memory) {
@@ -24,9 +22,13 @@ double Cost(const Csr& matrix, double from_l2, double from_memory) {
   return std::max(from_l2, memory) + 0.3 * std::min(from_l2, memory);
 }
 
+double EachOnce(const Csr& matrix) { return std::min(matrix.cols, matrix.entries()); }
+
 double CostOf(const Csr& matrix, std::span<const int32_t> order) {
-  return Cost(matrix, TotalColumns(MeasureGroups(matrix, order, Tiles::kWindowRows)),
-              TotalColumns(MeasureGroups(matrix, order, kMaxExtent, kEntriesInL2)));
+  return Cost(matrix, TotalColumns(MeasureGroups(matrix, order, Tiles::kShortWindow)),
+              matrix.cols <= kColumnsInL2
+                  ? EachOnce(matrix)
+                  : TotalColumns(MeasureGroups(matrix, order, kMaxExtent, kEntriesInL2)));
 }
 
 }  // namespace
@@ -65,6 +67,11 @@ std::vector<RowGroup> MeasureGroups(const Csr& matrix, std::span<const int32_t> 
   return groups;
 }
 
+int64_t TotalColumns(std::span<const RowGroup> groups) {
+  return std::transform_reduce(groups.begin(), groups.end(), int64_t{0}, std::plus(),
+                               [](const RowGroup& group) { return group.columns; });
+}
+
 std::vector<int32_t> ExtendOrder(std::vector<int32_t> start, int32_t rows) {
   const int32_t known = std::ssize(start);
   start.resize(rows);
@@ -72,9 +79,20 @@ std::vector<int32_t> ExtendOrder(std::vector<int32_t> start, int32_t rows) {
   return start;
 }
 
-bool StreamsOnce(const Csr& matrix, std::span<const int32_t> order) {
-  return matrix.entries() <= kEntriesInL2 ||
-         TotalColumns(MeasureGroups(matrix, order, kMaxExtent, kEntriesInL2)) <= 1.3 * matrix.cols;
+void OrderForTiles(const Csr& matrix, std::span<int32_t> rows) {
+  const std::span middle = rows.subspan(rows.size() / 2 / kSampleRows * kSampleRows);
+  const std::span sample = middle.first(std::min(middle.size(), kSampleRows));
+  const auto columns = [&](std::span<const int32_t> order) {
+    return TotalColumns(MeasureGroups(matrix, order, Tiles::kShortWindow));
+  };
+  std::vector<int32_t> refined(sample.begin(), sample.end());
+  RefineOrder(matrix, refined);
+  if (columns(refined) > 0.96 * columns(sample)) return;
+  if (refined.size() == rows.size()) {
+    std::ranges::copy(refined, rows.begin());
+  } else {
+    RefineOrder(matrix, rows);
+  }
 }
 
 std::vector<int32_t> ChooseRowOrder(const Csr& matrix) {
@@ -83,8 +101,7 @@ std::vector<int32_t> ChooseRowOrder(const Csr& matrix) {
                     std::max({matrix.rows, matrix.cols, matrix.entries()}) <= kMaxExtent / 2;
   if (matrix.entries() < kMinEntriesToReorder || !fits) return {};
   const double own = CostOf(matrix, ExtendOrder({}, matrix.rows));
-  const double each_once = std::min(matrix.cols, matrix.entries());
-  if (Cost(matrix, each_once, each_once) > 0.85 * own) return {};
+  if (Cost(matrix, EachOnce(matrix), EachOnce(matrix)) > 0.85 * own) return {};
   std::vector<int32_t> clustered = ClusterRows(matrix);
   if (CostOf(matrix, clustered) > 0.97 * own) return {};
   return clustered;

@@ -22,8 +22,10 @@ std::vector<RowGroup> MeasureGroups(const Csr& matrix, std::span<const int32_t> 
 // 0, 1, 2... after `start`, up to `rows` in all.
 std::vector<int32_t> ExtendOrder(std::vector<int32_t> start, int32_t rows);
 
-// Whether, in this order, nearly every row of X comes from memory only once.
-bool StreamsOnce(const Csr& matrix, std::span<const int32_t> order);
+int64_t TotalColumns(std::span<const RowGroup> groups);
+
+// Refines the order of rows that will be tiled, if a sample of them shows that this pays.
+void OrderForTiles(const Csr& matrix, std::span<int32_t> rows);
 
 // The order to process the rows in, or none where their own is as good.
 std::vector<int32_t> ChooseRowOrder(const Csr& matrix);

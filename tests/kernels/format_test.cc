@@ -4,6 +4,7 @@
 #include <map>
 
 #include "kernels/format/gather_program.h"
+#include "kernels/format/last_uses.h"
 #include "kernels/format/tiles.h"
 #include "kernels/plan/locality.h"
 #include "tests/kernels/random_matrix.h"
@@ -14,32 +15,43 @@ namespace {
 
 using testing::ElementsAre;
 using Indices = std::vector<int64_t>;
-using Sums = std::map<int32_t, std::vector<int32_t>>;  // the columns that reach each destination
+using Terms = std::vector<std::pair<int32_t, float>>;  // columns and weights
+using Sums = std::map<int32_t, Terms>;                 // by destination
+
+float WeightAt(const Values& values, int64_t index) {
+  return TypeOf(values) ? std::get<std::vector<float>>(values).at(index) : 1;
+}
 
 void ExpectRowsOf(const Csr& matrix, Sums sums, const std::vector<SplitRow>& split_rows) {
   for (const SplitRow& split : split_rows) {
     ASSERT_FALSE(sums.contains(split.row));
     for (int32_t i = 0; i < split.partials; ++i) {
-      const std::vector<int32_t> part = sums.at(matrix.rows + split.first_partial + i);
+      const Terms part = sums.at(matrix.rows + split.first_partial + i);
       sums[split.row].insert(sums[split.row].end(), part.begin(), part.end());
     }
     EXPECT_EQ(split.entries, sums[split.row].size());
   }
   for (int32_t row = 0; row < matrix.rows; ++row) {
+    Terms expected;
+    for (int32_t i = matrix.offsets[row]; i < matrix.offsets[row + 1]; ++i) {
+      expected.emplace_back(matrix.columns[i], WeightAt(matrix.values, i));
+    }
+    std::ranges::sort(expected);
     std::ranges::sort(sums.at(row));
-    ASSERT_TRUE(std::ranges::equal(sums.at(row), matrix.Row(row))) << "row " << row;
+    ASSERT_TRUE(sums.at(row) == expected) << "row " << row;
   }
 }
 
 Sums Interpret(const GatherProgram& program) {
   Sums stored;
   for (size_t bundle = 0; bundle + 1 < program.bundle_offsets.size(); ++bundle) {
-    std::array<std::vector<int32_t>, GatherProgram::kStrands> strands;
+    std::array<Terms, GatherProgram::kStrands> strands;
     for (int step = program.bundle_offsets[bundle] * GatherProgram::kBatchSteps;
          step < program.bundle_offsets[bundle + 1] * GatherProgram::kBatchSteps; ++step) {
       for (int s = GatherProgram::kStrands - 1; s >= 0; --s) {
-        const int32_t word = program.words.at(GatherProgram::PositionOf(step, s));
-        if (word >= 0) strands[s].push_back(word);
+        const int64_t position = GatherProgram::PositionOf(step, s);
+        const int32_t word = program.words.at(position);
+        if (word >= 0) strands[s].emplace_back(word, WeightAt(program.values, position));
         if (word >= GatherProgram::kSkip) continue;
         EXPECT_EQ((step + 1) % GatherProgram::kGroupSteps, 0);
         auto& to =
@@ -53,22 +65,22 @@ Sums Interpret(const GatherProgram& program) {
 }
 
 Sums Interpret(const Tiles& tiles, int32_t rows) {
+  const TilesView view{tiles.window_rows,
+                       tiles.tasks.data(),
+                       tiles.strips.data(),
+                       tiles.rows.data(),
+                       tiles.columns.data(),
+                       tiles.bitmaps.data(),
+                       tiles.weights.empty() ? nullptr : tiles.weights.data()};
   Sums stored;
-  for (const Tiles::Task& task : tiles.tasks) {
-    for (int r = 0; r < Tiles::kWindowRows; ++r) {
-      const int32_t row = tiles.rows[task.window * Tiles::kWindowRows + r].row;
+  for (int64_t i = 0; i < std::ssize(tiles.tasks); ++i) {
+    const Tiles::Task& task = tiles.tasks[i];
+    for (int r = 0; r < tiles.window_rows; ++r) {
+      const int32_t row = tiles.rows[task.window * tiles.window_rows + r].row;
       if (row < 0) continue;
-      auto& to = stored[task.parts > 1 ? rows + task.first_partial + r * task.parts : row];
-      const int half = r / Tiles::kTileRows, within = r % Tiles::kTileRows;
-      for (int i = 0; i < task.stages * Tiles::kStageColumns; ++i) {
-        const int stage = i / Tiles::kStageColumns, k = i % Tiles::kStageColumns;
-        if (!task.HasTile(half, stage)) continue;
-        const uint32_t word = tiles.bitmaps.at(task.TileOf(half, stage) * Tiles::kTileWords +
-                                               Tiles::WordOf(within, k));
-        if ((word >> Tiles::BitOf(within, k) & 1) != 0) {
-          to.push_back(tiles.columns.at(task.first_stage * Tiles::kStageColumns + i));
-        }
-      }
+      Terms& terms = stored[task.parts > 1 ? rows + task.first_partial + r * task.parts : row];
+      view.ForEachEntry(i, r,
+                        [&](int32_t column, float weight) { terms.emplace_back(column, weight); });
     }
   }
   return stored;
@@ -77,23 +89,35 @@ Sums Interpret(const Tiles& tiles, int32_t rows) {
 TEST(Formats, HoldEveryEntryOnce) {
   std::mt19937 random(5);  // NOLINT(bugprone-random-generator-seed): tests repeat
   for (const MatrixRecipe& recipe : EveryShape()) {
-    SCOPED_TRACE(recipe.name);
-    const Csr matrix = RandomMatrix(recipe, random);
-    std::vector<int32_t> order = ExtendOrder({}, matrix.rows);
-    std::ranges::shuffle(order, random);
+    for (const auto value_type : {std::optional<DType>(), {DType::kFloat32}}) {
+      SCOPED_TRACE(recipe.name);
+      const Csr matrix = RandomMatrix(recipe, random, value_type);
+      std::vector<int32_t> order = ExtendOrder({}, matrix.rows);
+      std::ranges::shuffle(order, random);
 
-    std::vector<SplitRow> split_rows;
-    const GatherProgram program = BuildGatherProgram(matrix, order, {16, 15, 124}, split_rows);
-    ExpectRowsOf(matrix, Interpret(program), split_rows);
+      std::vector<SplitRow> split_rows;
+      const GatherProgram program = BuildGatherProgram(matrix, order, {16, 15, 124}, split_rows);
+      ExpectRowsOf(matrix, Interpret(program), split_rows);
 
-    std::vector<Window> windows;
-    for (const RowGroup& group : MeasureGroups(matrix, order, Tiles::kWindowRows)) {
-      windows.push_back({group.rows, group.columns > 500 ? 3 : 1});
+      for (const int height : {Tiles::kShortWindow, Tiles::kTallWindow}) {
+        std::vector<Window> windows;
+        for (const RowGroup& group : MeasureGroups(matrix, order, height)) {
+          windows.push_back({{group.rows.begin(), group.rows.end()}, group.columns > 500 ? 3 : 1});
+        }
+        split_rows.clear();
+        const Tiles tiles = BuildTiles(matrix, windows, height, 1, split_rows);
+        ExpectRowsOf(matrix, Interpret(tiles, matrix.rows), split_rows);
+      }
     }
-    split_rows.clear();
-    const Tiles tiles = BuildTiles(matrix, windows, split_rows);
-    ExpectRowsOf(matrix, Interpret(tiles, matrix.rows), split_rows);
   }
+}
+
+TEST(MarkLastUses, LooksToTheEndOfTheNextPeriod) {
+  std::vector<int32_t> fetches(96, -1);
+  fetches[0] = fetches[3] = fetches[63] = 0;
+  fetches[1] = fetches[64] = 1;
+  fetches[2] = 2;
+  EXPECT_THAT(MarkLastUses(fetches, 3, 32), ElementsAre(0b110, 1U << 31, 1));
 }
 
 TEST(Csr, SortsRowsAndKeepsRepeatsInTheirOrder) {
@@ -118,6 +142,24 @@ TEST(Csr, IsSymmetricOnlyWithEqualValuesAndRepeats) {
   EXPECT_FALSE(symmetric({0, 1}, {1, 0}, std::vector<double>{2, 3}));
   EXPECT_FALSE(symmetric({0, 0, 1}, {1, 1, 0}));
   EXPECT_FALSE(symmetric({0, 1, 2}, {1, 2, 0}));
+}
+
+TEST(Csr, FindsOneUnequalMirrorAmongMany) {
+  constexpr int kNodes = 400;
+  Csr matrix{kNodes, kNodes};
+  std::vector<float> values;
+  for (int cell = 0; cell < kNodes * kNodes; ++cell) {
+    matrix.columns.push_back(cell % kNodes);
+    values.push_back(cell % kNodes + cell / kNodes);
+    if (cell % kNodes == kNodes - 1) matrix.offsets.push_back(cell + 1);
+  }
+  matrix.values = values;
+  EXPECT_TRUE(IsSymmetric(matrix));
+  for (const int cell : {1, kNodes / 2, kNodes * kNodes - 2}) {
+    matrix.values = values;
+    std::get<std::vector<float>>(matrix.values)[cell] = -1;
+    EXPECT_FALSE(IsSymmetric(matrix)) << cell;
+  }
 }
 
 TEST(Csr, NamesTheOffendingValue) {

@@ -1,5 +1,7 @@
 // The selector and the planner, which need no GPU.
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 
 #include "kernels/plan/launch.h"
 #include "kernels/plan/locality.h"
@@ -70,26 +72,88 @@ TEST(PlanTiles, FitsTheSharedMemory) {
 
 class PlannerTest : public testing::Test {
  protected:
-  static double TiledShare(const Csr& matrix) {
-    return 1.0 * PlanLayout(matrix, ExtendOrder({}, matrix.rows), kH100).tiled_entries /
+  static double TiledShare(const Csr& matrix, const Gpu& gpu = kH100) {
+    return 1.0 * PlanLayout(matrix, ExtendOrder({}, matrix.rows), gpu).tiled_entries /
            matrix.entries();
   }
   static int64_t WindowColumns(const Csr& matrix, std::span<const int32_t> order) {
-    int64_t columns = 0;
-    for (const RowGroup& group : MeasureGroups(matrix, order, 128)) columns += group.columns;
-    return columns;
+    return TotalColumns(MeasureGroups(matrix, order, Tiles::kShortWindow));
   }
   std::mt19937 random_{3};  // NOLINT(bugprone-random-generator-seed): tests repeat
 };
 
 TEST_F(PlannerTest, TilesOnlyWhereRowsShareColumns) {
   EXPECT_EQ(TiledShare(RandomMatrix({"dense", 2000, 2000, 400}, random_)), 1);
-  EXPECT_EQ(TiledShare(RandomMatrix({"dense", 2000, 2000, 400}, random_, DType::kFloat32)), 0);
   EXPECT_EQ(TiledShare(RandomMatrix({"scattered", 50'000, 50'000, 10}, random_)), 0);
   const double share =
       TiledShare(RandomMatrix({"both", 120'000, 120'000, 1, 300, 0, false, 12'800}, random_));
   EXPECT_GT(share, 0.85);
   EXPECT_LT(share, 1);
+}
+
+TEST_F(PlannerTest, TilesOnlyWeightsThatBearRounding) {
+  const Csr dense = RandomMatrix(kDense, random_, DType::kFloat32);
+  EXPECT_EQ(TiledShare(dense), 1);
+  EXPECT_EQ(TiledShare(dense, kT4), 0);
+  const auto with_each_row = [&](auto change) {
+    Csr matrix = dense;
+    const std::span weights(std::get<std::vector<float>>(matrix.values));
+    for (int32_t row = 0; row < matrix.rows; ++row) {
+      if (matrix.Row(row).empty()) continue;
+      change(row, weights.subspan(matrix.offsets[row], matrix.Row(row).size()));
+    }
+    return TiledShare(matrix);
+  };
+  using Row = std::span<float>;
+  EXPECT_EQ(with_each_row([](int, Row row) {
+              for (float& weight : row) weight -= 0.5F;
+            }),
+            1)
+      << "random signs";
+  EXPECT_EQ(with_each_row([](int, Row row) { row[0] -= std::reduce(row.begin(), row.end()); }), 0)
+      << "rows that add up to 0";
+  EXPECT_EQ(with_each_row([](int i, Row row) { row[0] = i == 5 ? 1e9 : 1; }), 0) << "one huge row";
+  EXPECT_EQ(with_each_row([](int i, Row row) { row[0] = i == 5 ? NAN : 1; }), 0);
+}
+
+TEST_F(PlannerTest, GivesLargeShapesThePathsOfTheirNames) {
+  Gpu small = kH100;
+  small.multiprocessors = 2;
+  small.l2_bytes = 1 << 18;
+  for (const auto& [recipe, value_type] : LargeShapes()) {
+    SCOPED_TRACE(recipe.name);
+    const Csr matrix = RandomMatrix(recipe, random_, value_type);
+    const LayoutPlan plan =
+        PlanLayout(matrix, ExtendOrder(ChooseRowOrder(matrix), matrix.rows), small);
+    const Layout layout = BuildLayout(matrix, plan);
+    const bool scattered = recipe.name == "Scattered";
+    EXPECT_EQ(plan.tiled_entries, scattered ? 0 : matrix.entries());
+    EXPECT_EQ(plan.window_rows == Tiles::kTallWindow, recipe.name == "TallWindows");
+    if (!scattered) continue;
+    EXPECT_TRUE(PlanGather(Summarize(matrix, plan, layout), {.width = 96}, small).tells_last_uses);
+  }
+}
+
+TEST_F(PlannerTest, KeepsWeightedTasksShort) {
+  const Csr matrix = RandomMatrix(
+      {.rows = 128, .cols = 9000, .mean_degree = 4000, .distinct = true}, random_, DType::kFloat32);
+  Gpu one = kH100;
+  one.multiprocessors = 1;
+  const Layout layout = BuildLayout(matrix, PlanLayout(matrix, ExtendOrder({}, matrix.rows), one));
+  ASSERT_FALSE(layout.tiles.weights.empty());
+  for (const Tiles::Task& task : layout.tiles.tasks) EXPECT_LE(task.stages, 20);
+}
+
+TEST_F(PlannerTest, BringsRowsWithTheSameColumnsIntoOneWindow) {
+  const Csr matrix = RandomMatrix({"blocks", 1024, 1024, 20, 128}, random_);
+  std::vector<int32_t> order = ExtendOrder({}, matrix.rows);
+  const int64_t best = WindowColumns(matrix, order);
+  std::ranges::shuffle(order, random_);
+  const int64_t shuffled = WindowColumns(matrix, order);
+  OrderForTiles(matrix, order);
+  EXPECT_LT(WindowColumns(matrix, order), (best + shuffled) / 2);
+  std::ranges::sort(order);
+  EXPECT_EQ(order, ExtendOrder({}, matrix.rows));
 }
 
 TEST_F(PlannerTest, FindsHiddenCommunities) {

@@ -20,6 +20,19 @@ std::vector<MatrixRecipe> EveryShape() {
           {"HiddenBlocks", 1400, 1400, 28, 100, 0, true}};
 }
 
+std::vector<std::pair<MatrixRecipe, std::optional<DType>>> LargeShapes() {
+  return {{{"TallWindows", 1000, 6000, 200}, std::nullopt},
+          {{"ThinWeightedTiles", 500, 3000, 400}, DType::kFloat64},
+          {{.name = "FullWeightedTiles",
+            .rows = 900,
+            .cols = 900,
+            .mean_degree = 500,
+            .block = 130,
+            .distinct = true},
+           DType::kFloat32},
+          {{"Scattered", 4000, 12'000, 15}, DType::kFloat32}};
+}
+
 Csr RandomMatrix(const MatrixRecipe& recipe, std::mt19937& random,
                  std::optional<DType> value_type) {
   std::vector<int32_t> label(std::max(recipe.rows, recipe.cols)), rows, columns;
@@ -32,9 +45,13 @@ Csr RandomMatrix(const MatrixRecipe& recipe, std::mt19937& random,
     const int degree = static_cast<int>(unit(random) * (2 * recipe.mean_degree + 1)) +
                        (row == recipe.rows / 2 ? recipe.hub_entries : 0) +
                        (row < recipe.dense_rows ? 100 : 0);
+    std::vector<bool> drawn(recipe.distinct ? span : 0);
     for (int i = 0; i < degree; ++i) {
+      const int offset = random() % std::min(span, recipe.cols - first);
+      if (recipe.distinct && drawn[offset]) continue;
+      if (recipe.distinct) drawn[offset] = true;
       rows.push_back(label[row]);
-      columns.push_back(label[first + random() % std::min(span, recipe.cols - first)]);
+      columns.push_back(label[first + offset]);
     }
   }
   std::vector<double> weights(rows.size());

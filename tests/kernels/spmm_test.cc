@@ -104,6 +104,22 @@ TEST_P(SpmmTest, MatchesFloat64OnEveryShape) {
   }
 }
 
+TEST_P(SpmmTest, APlainMatrixMatchesFloat64) {
+  std::vector<MatrixRecipe> recipes = EveryShape();
+  recipes.push_back({"star", 3, 50, 1, 0, 100'000});
+  for (size_t i = 0; i < recipes.size(); ++i) {
+    SCOPED_TRACE(recipes[i].name);
+    const auto value_type = std::array<std::optional<DType>, 3>{{{}, kFloat32, kFloat64}}[i % 3];
+    Load(RandomMatrix(recipes[i], random_, value_type), {.transient = true, .plain = true});
+    for (const DType type : kTypes) {
+      Operands in = Plain(type, 1 + random_() % (type == kTypes[i % 4] ? 300 : 20));
+      Check(in);
+      if (!in.x.empty()) in.x[random_() % in.x.size()] = NAN;
+      Check(WithRandomOptions(in));
+    }
+  }
+}
+
 TEST_P(SpmmTest, IsRightAtEveryWidth) {
   for (const MatrixRecipe& recipe :
        {MatrixRecipe{"gathered", 60, 90, 3, 0, 300}, MatrixRecipe{"tiled", 140, 100, 40}}) {
@@ -132,14 +148,44 @@ TEST_P(SpmmTest, NanAndInfReachOnlyTheNeighbours) {
   }
 }
 
+// plan_test.cc checks that each of these takes the path that it is named after.
+TEST_P(SpmmTest, IsRightOnThePathsOfLargeGraphs) {
+  for (const auto& [recipe, value_type] : LargeShapes()) {
+    SCOPED_TRACE(recipe.name);
+    Load(RandomMatrix(recipe, random_, value_type));
+    for (const auto& [type, width] : {std::pair(kFloat32, 96), {kFloat16, 40}, {kBFloat16, 8}}) {
+      Operands in = Plain(type, width);
+      Check(in);
+      for (const double poison : {NAN, INFINITY}) in.x[random_() % in.x.size()] = poison;
+      Check(WithRandomOptions(in));
+    }
+  }
+}
+
+// Two bfloat16 miss this value by nearly the most that they can, as a weight and in X.
+TEST_P(SpmmTest, RoundingOfEqualWeightsDoesNotAddUp) {
+  constexpr float kValue = 1 + 0x1p-9F + 0x1.fp-18F;
+  Csr matrix = RandomMatrix(kDense, random_);
+  matrix.values = std::vector<float>(matrix.entries(), kValue);
+  Load(std::move(matrix));
+  Check({.type = kFloat32, .width = 4, .x = std::vector<double>(4 * matrix_->cols, kValue)});
+}
+
 TEST_P(SpmmTest, LongSumsOfOneSignStayAccurate) {
   for (const MatrixRecipe& recipe :
-       {MatrixRecipe{"star", 3, 50, 1, 0, 400'000}, MatrixRecipe{"dense", 128, 9000, 3000}}) {
-    SCOPED_TRACE(recipe.name);
-    Load(RandomMatrix(recipe, random_));
-    for (const DType type : {kFloat16, kFloat32}) {
-      Operands in{.type = type, .width = 8, .x = Draw(8 * recipe.cols, type, 0.1, 0.101)};
-      Check(in);
+       {MatrixRecipe{"star", 3, 50, 1, 0, 400'000},
+        MatrixRecipe{
+            .name = "dense", .rows = 128, .cols = 9000, .mean_degree = 4000, .distinct = true},
+        MatrixRecipe{"tall", 256, 40'000, 4000}}) {
+    for (const auto value_type : {std::optional<DType>(), {kFloat32}}) {
+      SCOPED_TRACE(absl::StrCat(recipe.name, value_type ? " weighted" : ""));
+      Load(RandomMatrix(recipe, random_, value_type));
+      for (const DType type : {kFloat16, kFloat32}) {
+        Check({.type = type, .width = 8, .x = Draw(8 * recipe.cols, type, 0.1, 0.101)});
+      }
+      Operands skewed{.type = kFloat32, .width = 8, .x = Draw(8 * recipe.cols, kFloat32, -4, 4)};
+      for (double& value : skewed.x) value = std::exp(static_cast<float>(value));
+      Check(skewed);
     }
   }
 }

@@ -18,7 +18,9 @@ std::vector<Target> Target::All() {
   targets.push_back({"gpu", gpu});
   for (int family = 0; family <= static_cast<int>(gpu.family); ++family) {
     Gpu small = OpenGpu(0, static_cast<Family>(family)).value();
-    small.multiprocessors = 2;  // so that even small matrices are worth tiling
+    // So that small matrices take the paths of large ones.
+    small.multiprocessors = 2;
+    small.l2_bytes = 1 << 18;
     targets.push_back({std::string(NameOf(small.family)), small});
   }
   return targets;
