@@ -94,6 +94,57 @@ class Sharer {
   std::array<uint64_t, (1 << kGroupRows) / 64> present_ = {};  // which of those hold a column
 };
 
+bool HasOneRunARow(std::span<const Run> runs) {
+  unsigned seen = 0;
+  return std::ranges::all_of(runs, [&](Run run) {
+    return std::has_single_bit(run.rows) && (std::exchange(seen, seen | run.rows) & run.rows) == 0;
+  });
+}
+
+// Adds the group's runs, unless its rows are better off alone.
+bool AddGroup(const Csr& matrix, std::span<const int32_t> group, std::optional<Sharer>& sharer,
+              Batch& batch) {
+  if (sharer) {
+    const size_t runs = batch.runs.size(), columns = batch.columns.size();
+    sharer->AddGroup(group, batch);
+    if (!HasOneRunARow(std::span(batch.runs).subspan(runs))) return true;
+    batch.runs.resize(runs);
+    batch.columns.resize(columns);
+    return false;
+  }
+  const auto is_long = [&](int32_t row) { return matrix.Row(row).size() > kRunEntries; };
+  if (std::ranges::none_of(group, is_long)) return false;
+  for (size_t i = 0; i < group.size(); ++i) {
+    AddRuns(matrix.Row(group[i]), 1U << i, matrix.offsets[group[i]], batch);
+  }
+  return true;
+}
+
+// Completes a batch that has only its rows.
+void Fill(const Csr& matrix, bool lasting, std::optional<Sharer>& sharer, Batch& batch) {
+  const std::vector<int32_t> rows = std::exchange(batch.rows, {});
+  std::vector<int32_t> lone;
+  for (std::span left = rows; !left.empty();) {
+    const auto group = left.first(std::min<size_t>(left.size(), kGroupRows));
+    left = left.subspan(group.size());
+    const bool added = AddGroup(matrix, group, sharer, batch);
+    if (added) batch.group_ends.push_back(std::ssize(batch.runs));
+    std::vector<int32_t>& kind = added ? batch.rows : lone;
+    kind.insert(kind.end(), group.begin(), group.end());
+  }
+  // The processor foresees the end of a row that is as long as the last.
+  if (lasting) std::ranges::stable_sort(lone, {}, [&](int32_t i) { return matrix.Row(i).size(); });
+  batch.rows.insert(batch.rows.end(), lone.begin(), lone.end());
+  for (const int32_t row : lone) {
+    const std::span columns = matrix.Row(row);
+    batch.columns.insert(batch.columns.end(), columns.begin(), columns.end());
+    batch.runs.push_back({matrix.offsets[row], static_cast<uint16_t>(columns.size())});
+  }
+  if (!batch.columns.empty()) {
+    batch.columns.insert(batch.columns.end(), kLookahead, batch.columns.back());
+  }
+}
+
 template <typename T>
 int64_t Trim(std::vector<T>& values) {
   values.shrink_to_fit();
@@ -102,27 +153,16 @@ int64_t Trim(std::vector<T>& values) {
 
 }  // namespace
 
-RowGroups GroupRows(const Csr& matrix, std::span<const int32_t> rows, bool share) {
+RowGroups GroupRows(const Csr& matrix, std::span<const int32_t> rows, bool lasting) {
   std::vector<Batch> batches = CutIntoBatches(matrix, rows);
   int64_t bytes = 0;
 #pragma omp parallel if (batches.size() >= kParallelBatches) reduction(+ : bytes)
   {
     std::optional<Sharer> sharer;
-    if (share && matrix.binary()) sharer.emplace(matrix);
+    if (lasting && matrix.binary()) sharer.emplace(matrix);
 #pragma omp for schedule(dynamic, 4)
     for (Batch& batch : batches) {
-      for (std::span<const int32_t> left = batch.rows; !left.empty();) {
-        const auto group = left.first(std::min<size_t>(left.size(), kGroupRows));
-        left = left.subspan(group.size());
-        if (sharer) sharer->AddGroup(group, batch);
-        for (size_t i = 0; !sharer && i < group.size(); ++i) {
-          AddRuns(matrix.Row(group[i]), 1U << i, matrix.offsets[group[i]], batch);
-        }
-        batch.group_ends.push_back(std::ssize(batch.runs));
-      }
-      if (!batch.columns.empty()) {
-        batch.columns.insert(batch.columns.end(), kLookahead, batch.columns.back());
-      }
+      Fill(matrix, lasting, sharer, batch);
       bytes += Trim(batch.rows) + Trim(batch.group_ends) + Trim(batch.runs) + Trim(batch.columns);
     }
   }

@@ -23,16 +23,17 @@
 HWY_BEFORE_NAMESPACE();
 namespace tilegraph::kernels::cpu::HWY_NAMESPACE {
 
-// A larger operand does not stay in the cores' own caches. Such an x has its rows prefetched whole,
-// and such a y is written past the caches.
+// A larger y does not stay in the cores' own caches, so it is written past them.
 constexpr int64_t kCachedBytes = 4 << 20;
+constexpr size_t kLoneRows = 32;  // at a time, so that their rows of x stay cached between slabs
+constexpr size_t kRowLookahead = 8;
 
 // Multiplies batches with x, whose elements are T. A minimum is the negated maximum of the negated
 // terms, so kExtreme stands for both.
-template <typename T, bool kExtreme>
+template <typename T, bool kExtreme, int kMostLanes = HWY_MAX_BYTES>
 class Multiplier {
   using Sum = std::conditional_t<std::is_same_v<T, double>, double, float>;
-  using Tag = hn::ScalableTag<Sum>;
+  using Tag = hn::CappedTag<Sum, kMostLanes>;
   using Vector = hn::Vec<Tag>;
   static constexpr int kLanes = hn::MaxLanes(Tag());
   static constexpr int kLineElements = 64 / sizeof(T);
@@ -43,7 +44,9 @@ class Multiplier {
     int start;
     int last_lanes;
 
-    int Lanes(int vector) const { return vector == kVectors - 1 ? last_lanes : kLanes; }
+    int Lanes(int vector) const {
+      return kLanes > 1 && vector == kVectors - 1 ? last_lanes : kLanes;
+    }
   };
 
  public:
@@ -51,35 +54,58 @@ class Multiplier {
       : matrix_(matrix),
         args_(args),
         sign_(args.reduce == Reduce::kMin ? -1 : 1),
-        far_(int64_t{matrix.cols} * args.width * sizeof(T) > kCachedBytes),
-        streams_(args.width % kLanes == 0 && hn::IsAligned(Tag(), static_cast<Sum*>(args.y)) &&
+        streams_(kLanes > 1 && args.width % kLanes == 0 &&
+                 hn::IsAligned(Tag(), static_cast<Sum*>(args.y)) &&
                  int64_t{matrix.rows} * args.width * sizeof(T) > kCachedBytes) {}
 
   void Multiply(const Batch& batch) const {
-    const int32_t* columns = batch.columns.data();
     std::span<const int32_t> rows = batch.rows;
+    std::span<const Run> runs = batch.runs;
+    const int32_t* columns = batch.columns.data();
+    const auto multiply = [&](size_t row_count, size_t run_count, bool lone) {
+      columns = MultiplyGroup({rows, runs, row_count, run_count, columns, lone});
+      rows = rows.subspan(row_count);
+      runs = runs.subspan(run_count);
+    };
+    const size_t lone_rows = runs.size() - (batch.group_ends.empty() ? 0 : batch.group_ends.back());
     for (int32_t begin = 0; const int32_t end : batch.group_ends) {
-      const Group group{rows.first(std::min<size_t>(rows.size(), kGroupRows)),
-                        std::span(batch.runs).subspan(begin, end - begin), columns};
-      for (int start = 0; start < args_.width;) {
-        const int vectors = hwy::DivCeil(args_.width - start, kLanes);
-        columns = vectors >= 8   ? MultiplySlab<8>(group, start)
-                  : vectors >= 4 ? MultiplySlab<4>(group, start)
-                  : vectors == 3 ? MultiplySlab<3>(group, start)
-                                 : MultiplySlab<1>(group, start);
-      }
-      rows = rows.subspan(group.rows.size());
+      multiply(std::min<size_t>(rows.size() - lone_rows, kGroupRows), end - begin, false);
       begin = end;
+    }
+    while (!rows.empty()) {
+      const size_t count = std::min(rows.size(), kLoneRows);
+      multiply(count, count, true);
     }
     if (streams_) hwy::FlushStream();
   }
 
  private:
   struct Group {
-    std::span<const int32_t> rows;
+    std::span<const int32_t> rows;  // to the end of the batch, as are the runs
     std::span<const Run> runs;
+    size_t row_count, run_count;
     const int32_t* columns;
+    bool lone;
   };
+
+  // Returns the end of the group's columns.
+  const int32_t* MultiplyGroup(const Group& group) const {
+    int start = 0;
+    if constexpr (kMostLanes == 1) {
+      return MultiplySlab<1>(group, start);
+    } else {
+      const int32_t* end = group.columns;
+      while (start < args_.width) {
+        const int vectors = hwy::DivCeil(args_.width - start, kLanes);
+        end = vectors >= 8   ? MultiplySlab<8>(group, start)
+              : vectors >= 4 ? MultiplySlab<4>(group, start)
+              : vectors == 3 ? MultiplySlab<3>(group, start)
+              : vectors == 2 ? MultiplySlab<2>(group, start)
+                             : MultiplySlab<1>(group, start);
+      }
+      return end;
+    }
+  }
 
   static HWY_INLINE Vector Nothing() {
     return kExtreme ? hn::Neg(hn::Inf(Tag())) : hn::Zero(Tag());
@@ -94,7 +120,14 @@ class Multiplier {
 #pragma GCC unroll 8
     for (int at = 0; at < kVectors * kLanes; at += kLineElements) __builtin_prefetch(first + at);
     // A row may start anywhere in a line.
-    __builtin_prefetch(first + (kVectors - 1) * kLanes + slab.last_lanes - 1);
+    if (kLanes > 1) __builtin_prefetch(first + (kVectors - 1) * kLanes + slab.last_lanes - 1);
+  }
+
+  // What Store will touch.
+  template <int kVectors>
+  HWY_INLINE void PrefetchRow(int32_t row, Slab<kVectors> slab) const {
+    if (args_.self != nullptr) Prefetch(args_.self, row, slab);
+    if (!streams_) Prefetch(args_.y, row, slab);
   }
 
   // Moves `start` past the slab, and returns the end of the group's columns.
@@ -102,15 +135,32 @@ class Multiplier {
   HWY_NOINLINE const int32_t* MultiplySlab(const Group& group, int& start) const {
     const Slab<kVectors> slab{start,
                               std::min(kLanes, args_.width - start - (kVectors - 1) * kLanes)};
-    for (const int32_t row : group.rows) {
-      if (args_.self != nullptr) Prefetch(args_.self, row, slab);
-      if (!streams_) Prefetch(args_.y, row, slab);
-    }
-    Vector sums[kGroupRows][kVectors];
-    const int32_t* end = ReduceRuns(group.runs, group.columns, slab, sums);
-    for (size_t i = 0; i < group.rows.size(); ++i) Store(group.rows[i], slab, sums[i]);
     start += kVectors * kLanes;
-    return end;
+    Vector sums[kGroupRows][kVectors];
+    const int32_t* columns = group.columns;
+    const auto* values = static_cast<const char*>(matrix_.values);
+    const int64_t value_bytes = SizeOf(matrix_.value_type);
+    if (!group.lone) {
+      for (const int32_t row : group.rows.first(group.row_count)) PrefetchRow(row, slab);
+      columns = ReduceRuns(group.runs.first(group.run_count), columns, slab, sums);
+    }
+    for (size_t i = 0; i < group.row_count; ++i) {
+      Vector sum[kVectors];
+      if (group.lone) {
+        const size_t later = std::min(i + kRowLookahead, group.rows.size() - 1);
+        PrefetchRow(group.rows[later], slab);
+        if (values != nullptr) {
+          __builtin_prefetch(values + group.runs[later].first_value * value_bytes);
+        }
+        ReduceRun(group.runs[i], columns, slab, sum);
+        columns += group.runs[i].entries;
+      } else {
+#pragma GCC unroll 8
+        for (int v = 0; v < kVectors; ++v) sum[v] = sums[i][v];
+      }
+      Store(group.rows[i], slab, sum);
+    }
+    return columns;
   }
 
   // Many runs are summed in halves, so that rounding does not grow with their number either.
@@ -153,9 +203,10 @@ class Multiplier {
     const bool weighted = args_.weighted && matrix_.values != nullptr;
 #pragma GCC unroll 8
     for (Vector& sum : sums) sum = Nothing();
+    Vector other = Nothing();  // takes turns with a single sum, so that additions overlap
     for (int i = 0; i < run.entries; ++i) {
       const int32_t later = columns[i + kLookahead];
-      far_ ? Prefetch(args_.x, later, slab) : __builtin_prefetch(x + later * width);
+      Prefetch(args_.x, later, slab);
       if (scales != nullptr) __builtin_prefetch(scales + later);
       const T* source = x + columns[i] * width;
       Sum scale = kExtreme ? sign_ : 1;
@@ -168,7 +219,9 @@ class Multiplier {
         sums[v] =
             kExtreme ? Largest(sums[v], hn::Mul(factor, term)) : hn::MulAdd(factor, term, sums[v]);
       }
+      if (kVectors == 1) std::swap(sums[0], other);
     }
+    if (kVectors == 1) sums[0] = Join(sums[0], other);
   }
 
   static HWY_INLINE Sum ScaleAt(const void* scales, int32_t index) {
@@ -186,6 +239,7 @@ class Multiplier {
     const auto* bias = static_cast<const Sum*>(args_.bias);
     const bool relu = args_.activation == Activation::kRelu;
     T* y = static_cast<T*>(args_.y);
+#pragma GCC unroll 8
     for (int v = 0; v < kVectors; ++v) {
       const int feature = slab.start + v * kLanes, lanes = slab.Lanes(v);
       const int64_t at = int64_t{row} * args_.width + feature;
@@ -207,14 +261,16 @@ class Multiplier {
   const CsrView matrix_;
   const SpmmArgs args_;
   const Sum sign_;
-  const bool far_, streams_;
+  const bool streams_;
 };
 
 void MultiplyBatch(const CsrView& matrix, const Batch& batch, const SpmmArgs& args) {
   WithElementType(args.type, [&]<typename T>(std::type_identity<T>) {
     const bool extreme = args.reduce == Reduce::kMax || args.reduce == Reduce::kMin;
-    extreme ? Multiplier<T, true>(matrix, args).Multiply(batch)
-            : Multiplier<T, false>(matrix, args).Multiply(batch);
+    if (extreme) return Multiplier<T, true>(matrix, args).Multiply(batch);
+    // Even under a mask, the load of a whole vector would touch two cache lines for one element.
+    if (args.width == 1) return Multiplier<T, false, 1>(matrix, args).Multiply(batch);
+    Multiplier<T, false>(matrix, args).Multiply(batch);
   });
 }
 
