@@ -13,8 +13,17 @@ namespace tilegraph::kernels::cpu {
 namespace {
 
 constexpr int64_t kParallelTerms = 1 << 15;
-constexpr int64_t kScannedColumnsPerTerm = 512;  // beyond this, sorting a row's columns is quicker
-constexpr int64_t kDenseColumns = 1 << 22;       // bounds a thread's array
+constexpr int64_t kChunkTerms = 1 << 11;             // what a thread takes at a time, on average
+constexpr int64_t kScannedColumnsPerTerm = 1 << 16;  // beyond this, sorting the terms is quicker
+constexpr int64_t kDenseColumns = 1 << 22;           // bounds a thread's array
+
+// Clears one word of a bitmap, and visits the positions that it held in ascending order.
+template <typename Visit>
+void TakeBits(std::vector<uint64_t>& bitmap, int32_t word, Visit visit) {
+  for (uint64_t bits = std::exchange(bitmap[word], 0); bits != 0; bits &= bits - 1) {
+    visit(word * 64 + std::countr_zero(bits));
+  }
+}
 
 // One thread uses one of these. Unless it kWrites, it only counts.
 template <typename T, bool kWrites>
@@ -34,12 +43,11 @@ class RowAccumulator {
       low = std::min(low, b.columns[begin]);
       high = std::max(high, b.columns[end - 1] + 1);
     }
-    if (high - low > std::max(terms, kDenseColumns)) {
+    if (terms == 0 ||
+        high - low > std::max(terms, std::min(kDenseColumns, terms * kScannedColumnsPerTerm))) {
       AddSorted();
-    } else if (high - low > terms * (kWrites ? kScannedColumnsPerTerm : 64)) {
-      AddScattered(low, high - low, terms);
-    } else if (terms > 0) {
-      AddDense(low, high - low);
+    } else {
+      kWrites ? AddDense(low, high - low) : CountDense(low, high - low);
     }
     if (!kWrites) args_.lengths[row] = written_;
   }
@@ -69,42 +77,32 @@ class RowAccumulator {
     ++written_;
   }
 
-  // Calls on_mark(place, was_marked) for each term, where `place` is its column less `low`.
-  template <typename OnMark>
-  void Accumulate(int32_t low, int32_t span, OnMark on_mark) {
-    if (span / 64 >= std::ssize(present_)) present_.resize(span / 64 + 1);
-    if (kWrites && span > std::ssize(sums_)) sums_.resize(span);
-    ForEachTerm([&, present = present_.data(), sums = sums_.data()](int32_t column, T term) {
-      const uint32_t place = column - low;
-      on_mark(place, (present[place / 64] >> place % 64 & 1) != 0);
-      present[place / 64] |= uint64_t{1} << place % 64;
-      if (kWrites) sums[place] += term;
+  void CountDense(int32_t low, int32_t span) {
+    if (span > std::ssize(last_rows_)) last_rows_.resize(span, -1);
+    int32_t count = 0;
+    ForEachTerm([&, row = row_, last_rows = last_rows_.data()](int32_t column, T /*term*/) {
+      count += std::exchange(last_rows[column - low], row) != row;
     });
+    written_ = count;
   }
-
-  T TakeSum(int32_t place) { return kWrites ? std::exchange(sums_[place], T()) : T(); }
 
   void AddDense(int32_t low, int32_t span) {
-    Accumulate(low, span, [](uint32_t /*place*/, bool /*was_marked*/) {});
-    for (int32_t word = 0; word <= span / 64; ++word) {
-      for (uint64_t bits = std::exchange(present_[word], 0); bits != 0; bits &= bits - 1) {
-        const int32_t place = word * 64 + std::countr_zero(bits);
-        Write(low + place, TakeSum(place));
-      }
+    if (span > std::ssize(sums_)) {
+      sums_.resize(span);
+      present_.resize(span / 64 + 1);
+      occupied_.resize(span / 4096 + 1);
     }
-  }
-
-  void AddScattered(int32_t low, int32_t span, int64_t terms) {
-    if (terms > std::ssize(places_)) places_.resize(terms);
-    auto end = places_.begin();
-    Accumulate(low, span, [&](uint32_t place, bool was_marked) {
-      *end = place;
-      end += was_marked ? 0 : 1;
+    ForEachTerm([&](int32_t column, T term) {
+      const uint32_t place = column - low;
+      sums_[place] += term;
+      present_[place / 64] |= uint64_t{1} << place % 64;
+      occupied_[place / 4096] |= uint64_t{1} << place / 64 % 64;
     });
-    if (kWrites) std::sort(places_.begin(), end);
-    for (const int32_t place : std::span(places_.begin(), end)) {
-      present_[place / 64] = 0;
-      Write(low + place, TakeSum(place));
+    for (int32_t i = 0; i <= span / 4096; ++i) {
+      TakeBits(occupied_, i, [&](int32_t word) {
+        TakeBits(present_, word,
+                 [&](int32_t place) { Write(low + place, std::exchange(sums_[place], T())); });
+      });
     }
   }
 
@@ -123,19 +121,23 @@ class RowAccumulator {
   const SpgemmArgs& args_;
   int32_t row_ = 0;
   int64_t written_ = 0;
-  std::vector<uint64_t> present_;  // all zero between rows, as is the next
+  // These go by a column's place in the row's span. The first three are all zero between rows.
   std::vector<T> sums_;
-  std::vector<int32_t> places_;
+  std::vector<uint64_t> present_;   // a bit for each sum
+  std::vector<uint64_t> occupied_;  // a bit for each word of those
+  std::vector<int32_t> last_rows_;  // that had a term there
   std::vector<std::pair<int32_t, T>> terms_;
 };
 
 template <typename T, bool kWrites>
 void RunBlock(const SpgemmArgs& args) {
   const auto [first, end] = args.product.block;
-#pragma omp parallel if (args.term_offsets[end] - args.term_offsets[first] > kParallelTerms)
+  const int64_t terms = args.term_offsets[end] - args.term_offsets[first];
+  const int64_t chunk = 1 + kChunkTerms * (end - first) / (terms + end - first + 1);
+#pragma omp parallel if (terms > kParallelTerms)
   {
     RowAccumulator<T, kWrites> accumulator(args);
-#pragma omp for schedule(dynamic, 8)
+#pragma omp for schedule(dynamic, chunk)
     for (int32_t row = first; row < end; ++row) accumulator.Run(row);
   }
 }
