@@ -1,39 +1,28 @@
 #include <algorithm>
-#include <array>
 #include <bit>
-#include <numeric>
+#include <span>
 
 #include "kernels/cpu/algebra.h"
+#include "kernels/cpu/instruction_sets.h"
 
-namespace tilegraph::kernels::cpu {
-namespace {
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/sddmm.cc"
+#include <hwy/foreach_target.h>
+// foreach_target.h must come first.
+#include "kernels/cpu/vectors-inl.h"
 
-constexpr int64_t kParallelElements = 1 << 14;
-constexpr int kLineBytes = 64;
-
-template <typename T>
-T Dot(const T* x, const T* y, int width) {
-  constexpr int kLanes = kLineBytes / sizeof(T);  // several vectors, so that additions overlap
-  std::array<T, kLanes> sums{};
-  int c = 0;
-  for (; c + kLanes <= width; c += kLanes) {
-#pragma omp simd
-    for (int lane = 0; lane < kLanes; ++lane) sums[lane] += x[c + lane] * y[c + lane];
-  }
-  return std::inner_product(x + c, x + width, y + c, std::reduce(sums.begin(), sums.end()));
-}
+HWY_BEFORE_NAMESPACE();
+namespace tilegraph::kernels::cpu::HWY_NAMESPACE {
 
 template <typename T>
-void ScoreTiles(const SddmmArgs& args) {
-  const int64_t width = args.width, count = std::ssize(args.tiles);
+void ScoreTilesOf(const SddmmArgs& args, int64_t begin, int64_t end) {
+  constexpr int kLineElements = 64 / sizeof(T);
+  const int64_t width = args.width;
   const T *x = static_cast<const T*>(args.x), *y = static_cast<const T*>(args.y);
-#pragma omp parallel for schedule(dynamic, 64) if (count * width > kParallelElements)
-  for (int64_t i = 0; i < count; ++i) {
-    const ScoreTile &tile = args.tiles[i], &ahead = args.tiles[std::min(i + 1, count - 1)];
+  for (int64_t i = begin; i < end; ++i) {
+    const ScoreTile &tile = args.tiles[i], &ahead = args.tiles[std::min(i + 1, end - 1)];
     for (const int32_t column : ahead.columns) {
-      for (int64_t c = 0; c < width; c += kLineBytes / sizeof(T)) {
-        __builtin_prefetch(y + column * width + c);
-      }
+      for (int64_t c = 0; c < width; c += kLineElements) __builtin_prefetch(y + column * width + c);
     }
     for (uint32_t cells = tile.cells; cells != 0; cells &= cells - 1) {
       const int cell = std::countr_zero(cells);
@@ -45,10 +34,31 @@ void ScoreTiles(const SddmmArgs& args) {
   }
 }
 
+void ScoreTiles(const SddmmArgs& args, int64_t begin, int64_t end) {
+  (args.type == DType::kFloat64 ? ScoreTilesOf<double> : ScoreTilesOf<float>)(args, begin, end);
+}
+
+}  // namespace tilegraph::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tilegraph::kernels::cpu {
+namespace {
+
+constexpr int64_t kParallelElements = 1 << 14;
+constexpr int64_t kChunkTiles = 64;
+
 }  // namespace
 
+HWY_EXPORT(ScoreTiles);
+
 void Run(const SddmmArgs& args) {
-  (args.type == DType::kFloat64 ? ScoreTiles<double> : ScoreTiles<float>)(args);
+  const int64_t count = std::ssize(args.tiles);
+#pragma omp parallel for schedule(dynamic) if (count * args.width > kParallelElements)
+  for (int64_t first = 0; first < count; first += kChunkTiles) {
+    HWY_DYNAMIC_DISPATCH(ScoreTiles)(args, first, std::min(first + kChunkTiles, count));
+  }
 }
 
 }  // namespace tilegraph::kernels::cpu
+#endif

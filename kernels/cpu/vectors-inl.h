@@ -57,6 +57,26 @@ HWY_INLINE void StoreNarrowed(Vector value, T* to, int count) {
   }
 }
 
+// Of float or double. Four sums grow side by side, so that additions overlap.
+template <typename T>
+HWY_INLINE T Dot(const T* x, const T* y, int count) {
+  const hn::ScalableTag<T> tag;
+  constexpr int kLanes = hn::MaxLanes(tag);
+  const auto add = [&](auto sum, int at, int lanes) HWY_ATTR {
+    return hn::MulAdd(LoadWidened(tag, x + at, lanes), LoadWidened(tag, y + at, lanes), sum);
+  };
+  auto a = hn::Zero(tag), b = a, c = a, d = a;
+  int at = 0;
+  for (; at + 4 * kLanes <= count; at += 4 * kLanes) {
+    a = add(a, at, kLanes);
+    b = add(b, at + kLanes, kLanes);
+    c = add(c, at + 2 * kLanes, kLanes);
+    d = add(d, at + 3 * kLanes, kLanes);
+  }
+  for (; at < count; at += kLanes) a = add(a, at, std::min(kLanes, count - at));
+  return hn::ReduceSum(tag, hn::Add(hn::Add(a, b), hn::Add(c, d)));
+}
+
 // As in PyTorch, a NaN wins.
 template <typename Vector>
 HWY_INLINE Vector Largest(Vector a, Vector b) {
