@@ -5,7 +5,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
+#include "absl/functional/function_ref.h"
 #include "server/model/scope.h"
 
 namespace tilegraph::model {
@@ -13,11 +15,52 @@ namespace {
 
 // Work goes in chunks of about this many values, so that memory does not grow with the request.
 constexpr int64_t kChunkValues = int64_t{1} << 24;
+constexpr int64_t kParallelScores = 1 << 17;
 
 int64_t ChunkRows(int64_t row_values) { return kChunkValues / (row_values + 1) + 1; }
 
 std::span<const int32_t> ChunkAt(std::span<const int32_t> all, int64_t start, int64_t size) {
   return all.subspan(start, std::min(size, std::ssize(all) - start));
+}
+
+// The k best of one node's candidates, best first. Candidate i is `first` + `positions[i]`, or
+// `first` + i if that is null. `left_out` is asked only about those that score well enough.
+std::vector<Recommendation> Best(std::span<const float> scores, const int64_t* positions,
+                                 int32_t first, int32_t k,
+                                 absl::FunctionRef<bool(int32_t)> left_out) {
+  const auto better = [](Recommendation a, Recommendation b) {
+    return a.score != b.score ? a.score > b.score : a.node < b.node;
+  };
+  std::vector<Recommendation> best;  // a heap, with the worst on top
+  for (auto next = scores.begin();; ++next) {
+    if (std::ssize(best) == k) {
+      next = std::find_if(next, scores.end(), std::bind_front(std::less(), best.front().score));
+    }
+    if (next == scores.end()) break;
+    const int64_t i = next - scores.begin();
+    const auto node = static_cast<int32_t>(first + (positions != nullptr ? positions[i] : i));
+    if (left_out(node)) continue;
+    best.push_back({node, std::isnan(*next) ? -INFINITY : *next});
+    std::ranges::push_heap(best, better);
+    if (std::ssize(best) <= k) continue;
+    std::ranges::pop_heap(best, better);
+    best.pop_back();
+  }
+  std::ranges::sort_heap(best, better);
+  return best;
+}
+
+// The most candidates that any of these nodes could leave out.
+int64_t MostLeftOut(const backend::Graph& graph, std::span<const int32_t> nodes,
+                    const RecommendOptions& options) {
+  const int64_t others = std::ssize(options.excluded) + 1;
+  if (options.include_neighbors) return others;
+  int64_t neighbors = 0;
+  for (const int32_t node : nodes) {
+    const backend::Degree degree = graph.DegreeOf(node, /*weighted=*/false);
+    neighbors = std::max<int64_t>(neighbors, degree.in + degree.out);
+  }
+  return neighbors + others;
 }
 
 }  // namespace
@@ -55,33 +98,27 @@ std::vector<std::vector<Recommendation>> Recommend(const backend::Graph& graph,
            (graph.HasEntry({node, other}) || graph.HasEntry({other, node}));
   };
 
-  std::vector<std::vector<Recommendation>> lists;
+  std::vector<std::vector<Recommendation>> lists(nodes.size());
   const int64_t chunk = ChunkRows(candidates.size(1) + rows.size(1));
   for (int64_t start = 0; start < std::ssize(nodes); start += chunk) {
     const auto queries = ChunkAt(nodes, start, chunk);
-    // Ranking as many more as could be left out spares looking up whom a node links to.
-    int64_t spare = 0;
-    for (const int32_t node : queries) {
-      const backend::Degree degree = graph.DegreeOf(node, /*weighted=*/false);
-      if (!options.include_neighbors) spare = std::max<int64_t>(spare, degree.in + degree.out);
+    at::Tensor scores = exact.index_select(0, UploadIndices(device, queries)).mm(candidates);
+    at::Tensor positions;
+    if (device.gpu()) {  // which sends only those that could be among the best
+      const auto [best, places] =
+          scores.nan_to_num_(-INFINITY, INFINITY, -INFINITY)
+              .topk(std::min(options.k + MostLeftOut(graph, queries, options), candidates.size(1)));
+      scores = device.ToHost(best);
+      positions = device.ToHost(places);
     }
-    const int64_t ranked =
-        std::min(options.k + spare + std::ssize(excluded) + 1, candidates.size(1));
-    const auto [best, positions] = exact.index_select(0, UploadIndices(device, queries))
-                                       .mm(candidates)
-                                       .nan_to_num_(-INFINITY, INFINITY, -INFINITY)
-                                       .topk(ranked);
-    const at::Tensor scores = device.ToHost(best), others = device.ToHost(positions);
-    const float* score = scores.const_data_ptr<float>();
-    const int64_t* other = others.const_data_ptr<int64_t>();
-    for (const int32_t node : queries) {
-      std::vector<Recommendation>& list = lists.emplace_back();
-      for (int64_t i = 0; i < ranked && std::ssize(list) < options.k; ++i) {
-        const auto candidate = static_cast<int32_t>(options.first_candidate + other[i]);
-        if (!left_out(node, candidate)) list.push_back({candidate, score[i]});
-      }
-      score += ranked;
-      other += ranked;
+    const int64_t ranked = scores.size(1);
+    const std::span<const float> all(scores.const_data_ptr<float>(), scores.numel());
+    const int64_t* others = positions.defined() ? positions.const_data_ptr<int64_t>() : nullptr;
+#pragma omp parallel for if (queries.size() > 1 && all.size() > kParallelScores)
+    for (int64_t i = 0; i < std::ssize(queries); ++i) {
+      lists[start + i] =
+          Best(all.subspan(i * ranked, ranked), others != nullptr ? others + i * ranked : nullptr,
+               options.first_candidate, options.k, std::bind_front(left_out, queries[i]));
     }
   }
   return lists;

@@ -224,5 +224,16 @@ TEST_P(ForwardTest, RecommendsWhatIsNotLinkedEitherWay) {
   }));
 }
 
+TEST_P(ForwardTest, RecommendsANanScoreLast) {
+  const auto graph = MakeGraph({1, NAN, -3, 2, NAN, 5}, {{0, 5}});
+  ASSERT_OK(device().Run([&] {
+    const auto lists = Recommend(*graph, graph->AllFeatures(), std::array{0}, {.k = 3});
+    std::vector<float> scores;
+    for (const Recommendation& entry : lists[0]) scores.push_back(entry.score);
+    EXPECT_THAT(scores, ElementsAre(2, -3, -INFINITY));
+    return absl::OkStatus();
+  }));
+}
+
 }  // namespace
 }  // namespace tilegraph::model
