@@ -32,9 +32,11 @@ absl::Status CheckShapes(const EvaluateRequest& request, int64_t count, int64_t 
   return absl::OkStatus();
 }
 
-// The targets as float64 [count, width], once every one is known to suit the metric.
+// The targets as [count, width], once every one is known to suit the metric. They are float64,
+// unless they are classes that came as int64.
 absl::StatusOr<at::Tensor> CheckTargets(const at::Tensor& given, Metric metric, int64_t outputs) {
-  at::Tensor targets = given.to(at::kDouble).view({given.size(0), -1});
+  const bool whole = metric == Metric::kAccuracy && given.scalar_type() == at::kLong;
+  at::Tensor targets = (whole ? given : given.to(at::kDouble)).view({given.size(0), -1});
   const auto refuse = [&](const at::Tensor& bad, const auto&... why) {
     if (!bad.any().item<bool>()) return absl::OkStatus();
     const auto first = bad.flatten().to(at::kByte).argmax().item<int64_t>();
@@ -42,7 +44,7 @@ absl::StatusOr<at::Tensor> CheckTargets(const at::Tensor& given, Metric metric, 
                    targets.flatten()[first].item<double>(), ", ", why...);
   };
   if (metric == Metric::kAccuracy) {
-    TG_RETURN_IF_ERROR(refuse(targets.ne(targets.round().clamp(0, outputs - 1)),
+    TG_RETURN_IF_ERROR(refuse(targets.ne((whole ? targets : targets.round()).clamp(0, outputs - 1)),
                               "but the model's classes are the whole numbers 0 to ", outputs - 1));
   } else if (given.is_floating_point()) {
     TG_RETURN_IF_ERROR(refuse(targets.isfinite().logical_not(), "but must be finite"));
