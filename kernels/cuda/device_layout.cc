@@ -72,7 +72,6 @@ absl::StatusOr<DeviceLayout> DeviceLayout::Build(const Csr& matrix, const Layout
   layout.program_.bundles = layout.summary_.bundles;
   layout.partials_ = CountPartials(split_rows);
   layout.tile_cells_ = 32 * std::ssize(tiles.bitmaps);
-  layout.tiles_.window_rows = tiles.window_rows;
   layout.tiles_.weight_packets = std::ssize(tiles.weights) / Tiles::kPacketWeights;
   layout.tiles_.weight_unit = plan.weight_scale.unit;
   layout.program_.bundle_words = plan.gather_shape.bundle_steps * GatherProgram::kStrands;

@@ -9,11 +9,11 @@ namespace tilegraph::kernels::cuda {
 
 // Besides its rows of X, a stage brings its tiles, and the columns of the stage that is requested
 // when it has arrived.
-template <int kSliceBytes, int kStrips, int kDepth>
+template <int kSliceBytes, int kDepth>
 struct StageRing {
   using Layout = StageLayout<kSliceBytes>;
   struct Indices {
-    uint32_t words[kStrips * Tiles::kStripWords];
+    uint32_t words[Tiles::kStrips * Tiles::kStripWords];
     int32_t later_columns[Tiles::kStageColumns];
   };
   char x[kDepth][Layout::kBytes];

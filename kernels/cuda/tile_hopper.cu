@@ -11,6 +11,10 @@ namespace {
 #define TG_NAMES_16 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15"
 #define TG_NAMES_32 \
   TG_NAMES_16 ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+#define TG_NAMES_64                                                                      \
+  TG_NAMES_32                                                                            \
+      ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47" \
+      ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
 // The last four operands: add to the sums, A and B unscaled, B's rows are contiguous.
 #define TG_WGMMA(shape, type, operands, ...)                                            \
   asm volatile("wgmma.mma_async.sync.aligned." shape ".f32." type "." type " " operands \
@@ -18,11 +22,14 @@ namespace {
                : __VA_ARGS__                                                            \
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b))
 #define TG_WGMMA_OF(type)                                                                       \
-  if constexpr (Layout::kPanelPackets == 4) {                                                   \
+  if constexpr (kSliceBytes == 64) {                                                            \
     TG_WGMMA("m64n32k16", type, "{" TG_NAMES_16 "}, {%16, %17, %18, %19}, %20", TG_SUMS_16(0)); \
-  } else {                                                                                      \
+  } else if constexpr (kSliceBytes == 128) {                                                    \
     TG_WGMMA("m64n64k16", type, "{" TG_NAMES_32 "}, {%32, %33, %34, %35}, %36", TG_SUMS_16(0),  \
              TG_SUMS_16(4));                                                                    \
+  } else {                                                                                      \
+    TG_WGMMA("m64n128k16", type, "{" TG_NAMES_64 "}, {%64, %65, %66, %67}, %68", TG_SUMS_16(0), \
+             TG_SUMS_16(4), TG_SUMS_16(8), TG_SUMS_16(12));                                     \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 
@@ -41,14 +48,16 @@ struct HopperMma : RowPairSums<kSliceBytes> {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
   }
 
-  // Sixteen rows of one panel: their address, the distance between groups of eight, the swizzle.
+  // A step's rows: their address, the distances between panels and groups of eight, the swizzle.
   __device__ static uint64_t Describe(uint32_t rows) {
     constexpr uint64_t kGroupBytes = 8 * Layout::kPanelRowBytes;
     constexpr uint64_t kSwizzle = Layout::kPanelRowBytes == 128 ? 1 : 2;
-    return rows % (1 << 18) >> 4 | kGroupBytes >> 4 << 32 | kSwizzle << 62;
+    return rows % (1 << 18) >> 4 | uint64_t{Layout::kPanelBytes} >> 4 << 16 |
+           kGroupBytes >> 4 << 32 | kSwizzle << 62;
   }
 
-  __device__ static void Wgmma(float (*d)[4], const uint32_t* a, uint64_t b) {
+  __device__ void Wgmma(const uint32_t* a, uint64_t b) {
+    auto& d = this->sums;
     if constexpr (std::is_same_v<T, __half>) {
       TG_WGMMA_OF("f16")
     } else {
@@ -63,17 +72,10 @@ struct HopperMma : RowPairSums<kSliceBytes> {
 #pragma unroll
       for (uint32_t& a : part) asm volatile("" : "+r"(a));  // all are written before the fence
     }
-    const uint64_t start = Describe(stage);
+    const uint64_t rows = Describe(stage) + (step * kStepColumns * Layout::kPanelRowBytes >> 4);
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
-    for (const auto& part : cells.parts) {
-#pragma unroll
-      for (int panel = 0; panel < Layout::kPackets / Layout::kPanelPackets; ++panel) {
-        const int offset =
-            panel * Layout::kPanelBytes + step * kStepColumns * Layout::kPanelRowBytes;
-        Wgmma(this->sums + panel * Layout::kPanelPackets, part, start + (offset >> 4));
-      }
-    }
+    for (const auto& part : cells.parts) Wgmma(part, rows);
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
   }
 

@@ -14,38 +14,34 @@ using OperandOf = std::conditional_t<std::is_same_v<T, float>, __nv_bfloat16, T>
 
 // What one variant of the kernel is made of.
 template <template <typename, int> typename Instruction, typename Element, int kSliceBytes,
-          int kWindowRows, typename StripReader>
+          typename StripReader>
 struct TileVariant {
   using T = Element;
   using Mma = Instruction<OperandOf<T>, kSliceBytes>;
   using Strip = StripReader;
   using Writer = TileWriter<T, kSliceBytes>;
-  static constexpr int kStrips = kWindowRows / Tiles::kStripRows;
-  static constexpr int kMultipliers = kStrips * kWarpSize;
-  static constexpr bool kTall = kWindowRows == Tiles::kTallWindow;
-  static constexpr bool kWide = kSliceBytes == 256;
-  static constexpr bool kLight = !kWide && !Strip::kWeighted;  // in registers and shared memory
-  static constexpr int kResident = kTall ? 1 : 2 + (kLight && !Mma::kAsynchronous ? 1 : 0);
+  static constexpr int kMultipliers = Tiles::kStrips * kWarpSize;
 
-  // A stage takes at least as long as one warp's instructions for it. So where the registers allow,
-  // four further warps fill the ring, and the others only multiply.
-  static constexpr bool kDivided = Mma::kAsynchronous && (kTall || kLight);
+  // A stage takes at least as long as one warp's instructions for it. So four further warps fill
+  // the ring, and the others only multiply. The widest slice has no registers for those, and the
+  // narrowest does better with a third block.
+  static constexpr bool kDivided = Mma::kAsynchronous && !Strip::kWeighted && kSliceBytes == 128;
   static constexpr int kFillers = kDivided ? 4 * kWarpSize : kMultipliers;
   static constexpr int kThreads = kMultipliers + (kDivided ? kFillers : 0);
+  static constexpr int kResident = kSliceBytes == 256 || Strip::kWeighted || kDivided ? 2 : 3;
 
   // Only Hopper has the memory for a deep ring, and weights take that.
-  static constexpr bool kDeep = Mma::kAsynchronous && !Strip::kWeighted;
-  static constexpr int kDepth = kDivided ? 8 : 4 + (kDeep ? 2 : 0);
+  static constexpr int kDepth = Mma::kAsynchronous && !Strip::kWeighted ? 6 : 4;
   // One slot is being multiplied, and with wgmma the one before may still be.
   static constexpr int kAhead = kDepth - (Mma::kAsynchronous ? 2 : 1);
-  using Ring = StageRing<kSliceBytes, kStrips, kDepth>;
+  using Ring = StageRing<kSliceBytes, kDepth>;
 
   union Shared {
     struct {
       Ring ring;
-      typename Strip::Buffer strips[kStrips];
+      typename Strip::Buffer strips[Tiles::kStrips];
     } operands;
-    typename Writer::Staging results[kStrips];
+    typename Writer::Staging results[Tiles::kStrips];
   };
 };
 
@@ -128,8 +124,6 @@ __global__ void __launch_bounds__(Variant::kThreads, Variant::kResident)
       multiplier.Finish();
     } else if (Uniform(threadIdx.x) >= Variant::kMultipliers) {
       auto filler = start_filling();
-      // With so many threads, the multipliers need some of the fillers' registers.
-      if constexpr (Variant::kTall) asm volatile("setmaxnreg.dec.sync.aligned.u32 64;");
 #pragma unroll 1
       for (int stage = 0; stage < stages; ++stage) {
         Mma::PublishStage();
@@ -138,7 +132,6 @@ __global__ void __launch_bounds__(Variant::kThreads, Variant::kResident)
       }
     } else {
       Multiplier<Variant> multiplier(product, tiles, place, shared);
-      if constexpr (Variant::kTall) asm volatile("setmaxnreg.inc.sync.aligned.u32 104;");
 #pragma unroll 1
       for (int stage = 0; stage < stages; ++stage) {
         await_stage();

@@ -20,18 +20,12 @@ absl::Status LaunchTileVariant(const Product& product, const DeviceTiles& tiles,
 // The variant for these tiles, of those that the planner can give the family.
 template <template <typename, int> typename Mma, Family kFamily, typename T, int kSliceBytes>
 MultiplyTiles* VariantFor(const DeviceTiles& tiles) {
-  if constexpr (TakesTallWindows(kFamily)) {
-    if (tiles.window_rows == Tiles::kTallWindow) {
-      return LaunchTileVariant<TileVariant<Mma, T, kSliceBytes, Tiles::kTallWindow, BinaryStrip>>;
-    }
-  }
   if constexpr (TakesSplitFloats(kFamily)) {
     if (tiles.weights != nullptr) {
-      return LaunchTileVariant<
-          TileVariant<Mma, T, kSliceBytes, Tiles::kShortWindow, WeightedStrip<OperandOf<T>>>>;
+      return LaunchTileVariant<TileVariant<Mma, T, kSliceBytes, WeightedStrip<OperandOf<T>>>>;
     }
   }
-  return LaunchTileVariant<TileVariant<Mma, T, kSliceBytes, Tiles::kShortWindow, BinaryStrip>>;
+  return LaunchTileVariant<TileVariant<Mma, T, kSliceBytes, BinaryStrip>>;
 }
 
 template <template <typename, int> typename Mma, Family kFamily>

@@ -73,7 +73,7 @@ class TileWriter {
         tiles_(tiles),
         task_(task),
         place_(place),
-        own_(tiles.rows[int64_t{task.window} * tiles.window_rows + FirstRow() +
+        own_(tiles.rows[int64_t{task.window} * Tiles::kWindowRows + FirstRow() +
                         threadIdx.x % Tiles::kStripRows]) {}
 
   // Each half of the warp asks for one half of the slice.

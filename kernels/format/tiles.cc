@@ -9,8 +9,8 @@ namespace tilegraph::kernels {
 namespace {
 
 constexpr int kStageColumns = Tiles::kStageColumns;
-constexpr int kMaxRows = Tiles::kTallWindow;
-constexpr int kMaxBands = kMaxRows / Tiles::kBandRows;
+constexpr int kWindowRows = Tiles::kWindowRows;
+constexpr int kBands = kWindowRows / Tiles::kBandRows;
 
 template <typename T>
 void Append(std::vector<T>& to, const std::vector<T>& more) {
@@ -28,31 +28,26 @@ Tiles::Strip After(const Tiles& tiles, Tiles::Strip strip) {
 struct Column {
   int32_t index;
   int32_t first_weight;  // among the window's, which go column by column
-  std::array<uint64_t, kMaxBands> bands;
+  std::array<uint64_t, kBands> bands;
 
   template <typename Visit>
   void ForEachRow(Visit visit) const {
-    for (int band = 0; band < kMaxBands; ++band) {
+    for (int band = 0; band < kBands; ++band) {
       for (uint64_t bits = bands[band]; bits != 0; bits &= bits - 1) {
         visit(band * Tiles::kBandRows + std::countr_zero(bits));
       }
     }
   }
 
-  // Where its set of bands comes in a Gray code, so that neighbouring sets differ in one band.
-  int Rank() const {
-    int rank = 0;
-    for (int band = kMaxBands - 1; band >= 0; --band)
-      rank = 2 * rank + (rank % 2 ^ static_cast<int>(bands[band] != 0));
-    return rank;
-  }
+  // Those of the upper band come first, then those of both, then those of the lower.
+  int Rank() const { return static_cast<int>(bands[0] == 0) + static_cast<int>(bands[1] != 0); }
 };
 
 std::vector<Column> Squeeze(const Csr& matrix, std::span<const int32_t> rows) {
   std::vector<int64_t> cells;
   std::vector<size_t> row_ends = {0};
   for (size_t r = 0; r < rows.size(); ++r) {
-    for (const int64_t column : matrix.Row(rows[r])) cells.push_back(column * kMaxRows + r);
+    for (const int64_t column : matrix.Row(rows[r])) cells.push_back(column * kWindowRows + r);
     row_ends.push_back(cells.size());
   }
   const auto end_of = [&](size_t r) { return cells.begin() + row_ends[std::min(r, rows.size())]; };
@@ -66,8 +61,8 @@ std::vector<Column> Squeeze(const Csr& matrix, std::span<const int32_t> rows) {
   size_t first_copy = 0, repeat = 0;
   int64_t previous = -1;
   for (const int64_t cell : cells) {
-    const auto index = static_cast<int32_t>(cell / kMaxRows);
-    const int r = cell % kMaxRows;
+    const auto index = static_cast<int32_t>(cell / kWindowRows);
+    const int r = cell % kWindowRows;
     if (columns.empty() || columns.back().index != index) first_copy = columns.size();
     repeat = cell == previous ? repeat + 1 : 0;
     previous = cell;
@@ -83,7 +78,7 @@ std::vector<float> WeightsByColumn(const Csr& matrix, std::span<const int32_t> r
                                    std::span<Column> columns) {
   std::vector<float> weights;
   IfRealWeights(matrix.values, [&](const auto& values) {
-    std::array<int32_t, kMaxRows> next{};
+    std::array<int32_t, kWindowRows> next{};
     std::ranges::transform(rows, next.begin(), [&](int32_t row) { return matrix.offsets[row]; });
     for (Column& column : columns) {
       column.first_weight = std::ssize(weights);
@@ -96,15 +91,12 @@ std::vector<float> WeightsByColumn(const Csr& matrix, std::span<const int32_t> r
 // Turns a task's columns into its strips, a stage at a time.
 class StripWriter {
  public:
-  StripWriter(int window_rows, std::span<const float> weights)
-      : weights_(weights),
-        streams_(window_rows / Tiles::kStripRows),
-        words_(streams_.size() * Tiles::kStripWords),
-        cells_(weights.empty() ? 0 : words_.size()) {}
+  explicit StripWriter(std::span<const float> weights)
+      : weights_(weights), cells_(weights.empty() ? 0 : words_.size()) {}
 
   void AddStage(int stage, std::span<const Column* const> columns) {
     std::ranges::fill(words_, 0);
-    std::array<bool, kMaxBands> tiled{};
+    std::array<bool, kBands> tiled{};
     for (int k = 0; k < std::ssize(columns); ++k) {
       int32_t next_weight = columns[k]->first_weight;
       columns[k]->ForEachRow([&](int r) {
@@ -152,14 +144,14 @@ class StripWriter {
   }
 
   std::span<const float> weights_;
-  std::vector<Stream> streams_;
-  std::vector<uint32_t> words_;               // of this stage
+  std::array<Stream, Tiles::kStrips> streams_;
+  std::array<uint32_t, Tiles::kStrips * Tiles::kStripWords> words_{};  // of this stage
   std::vector<std::array<float, 32>> cells_;  // its weights, by word and bit
 };
 
 // Appends a task for these columns, without its window and partials.
 void AddTask(std::span<const Column> columns, StripWriter& strips, Tiles& tiles) {
-  std::array<std::vector<const Column*>, 1 << kMaxBands> by_rank;
+  std::array<std::vector<const Column*>, 3> by_rank;
   for (const Column& column : columns) by_rank[column.Rank()].push_back(&column);
   std::vector<const Column*> ordered;
   for (const auto& alike : by_rank) Append(ordered, alike);
@@ -177,7 +169,7 @@ void AddTask(std::span<const Column> columns, StripWriter& strips, Tiles& tiles)
   strips.MoveTo(tiles);
 }
 
-Tiles TileWindow(const Csr& matrix, const Window& window, int window_rows, float weight_factor) {
+Tiles TileWindow(const Csr& matrix, const Window& window, float weight_factor) {
   std::vector<Column> columns = Squeeze(matrix, window.rows);
   const std::vector<float> weights = WeightsByColumn(matrix, window.rows, weight_factor, columns);
   const int64_t stages = DivideUp(std::ssize(columns), kStageColumns);
@@ -186,7 +178,7 @@ Tiles TileWindow(const Csr& matrix, const Window& window, int window_rows, float
            std::min(stages * part / window.parts * kStageColumns, std::ssize(columns));
   };
   Tiles tiles;
-  StripWriter strips(window_rows, weights);
+  StripWriter strips(weights);
   for (int part = 0; part < window.parts; ++part) {
     AddTask({start_of(part), start_of(part + 1)}, strips, tiles);
   }
@@ -203,15 +195,15 @@ void ReserveFor(std::span<const Tiles> parts, std::vector<T> Tiles::* array, siz
 
 }  // namespace
 
-Tiles BuildTiles(const Csr& matrix, std::span<const Window> windows, int window_rows,
-                 float weight_factor, std::vector<SplitRow>& split_rows) {
+Tiles BuildTiles(const Csr& matrix, std::span<const Window> windows, float weight_factor,
+                 std::vector<SplitRow>& split_rows) {
   std::vector<Tiles> built(windows.size());
 #pragma omp parallel for schedule(dynamic) if (windows.size() > 1)
   for (size_t w = 0; w < windows.size(); ++w) {
-    built[w] = TileWindow(matrix, windows[w], window_rows, weight_factor);
+    built[w] = TileWindow(matrix, windows[w], weight_factor);
   }
 
-  Tiles tiles{.window_rows = window_rows};
+  Tiles tiles;
   ReserveFor(built, &Tiles::columns, 0, tiles);
   ReserveFor(built, &Tiles::bitmaps, 0, tiles);
   ReserveFor(built, &Tiles::weights, Tiles::kSpareWeights, tiles);
@@ -231,7 +223,7 @@ Tiles BuildTiles(const Csr& matrix, std::span<const Window> windows, int window_
       tiles.rows.push_back({row, entries});
       if (parts > 1) split_rows.push_back({row, CountPartials(split_rows), parts, entries});
     }
-    tiles.rows.resize((size_t{1} + w) * window_rows, {-1, 0});
+    tiles.rows.resize((size_t{1} + w) * kWindowRows, {-1, 0});
     Append(tiles.columns, built[w].columns);
     Append(tiles.bitmaps, built[w].bitmaps);
     Append(tiles.weights, built[w].weights);

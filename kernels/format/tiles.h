@@ -11,21 +11,21 @@
 
 namespace tilegraph::kernels {
 
-// The TC-block format. A window is 128 or 256 rows with its empty columns squeezed out, cut into
-// stages of 64 columns. Each band of 64 rows in a stage is a tile: a bitmap that a Tensor Core
-// multiplies with the 64 rows of X which the stage names. A repeated entry takes a second column.
-// Columns that the same bands use lie together, and empty tiles are left out.
+// The TC-block format. A window is 128 rows with its empty columns squeezed out, cut into stages
+// of 64 columns. Each band of 64 rows in a stage is a tile: a bitmap that a Tensor Core multiplies
+// with the 64 rows of X which the stage names. A repeated entry takes a second column. Columns that
+// the same bands use lie together, and empty tiles are left out.
 //
 // A strip is the 16 rows of a task that one warp multiplies. Its bitmaps are one stream, tile after
 // tile. So are its weights: word by word, from the lowest set bit up, in whole packets for a tile.
 struct Tiles {
-  static constexpr int kShortWindow = 128;
-  static constexpr int kTallWindow = 256;
+  static constexpr int kWindowRows = 128;
   static constexpr int kBandRows = 64;
   static constexpr int kStripRows = 16;
+  static constexpr int kStrips = kWindowRows / kStripRows;
   static constexpr int kStageColumns = 64;
   static constexpr int kStripWords = kStripRows * kStageColumns / 32;  // in one tile
-  static constexpr int kMaxTaskStages = 512;
+  static constexpr int kMaxTaskStages = 256;
 
   // Cells are stored as the threads of mma.m16n8k16 and wgmma hold them: one word each, in which
   // bits r and r + 16 are the two halves of the r-th of its sixteen A registers.
@@ -59,10 +59,9 @@ struct Tiles {
     int32_t entries;
   };
 
-  int window_rows = kShortWindow;
   std::vector<Task> tasks;
-  std::vector<Strip> strips;     // window_rows / kStripRows per task
-  std::vector<Row> rows;         // window_rows per window
+  std::vector<Strip> strips;     // kStrips per task
+  std::vector<Row> rows;         // kWindowRows per window
   std::vector<int32_t> columns;  // kStageColumns per stage; repeats fill the last of a task
   std::vector<uint32_t> bitmaps;
   std::vector<float> weights;
@@ -70,7 +69,6 @@ struct Tiles {
 
 // The arrays of Tiles, borrowed, in host or device memory.
 struct TilesView {
-  int32_t window_rows = 0;
   const Tiles::Task* tasks = nullptr;
   const Tiles::Strip* strips = nullptr;
   const Tiles::Row* rows = nullptr;
@@ -79,7 +77,7 @@ struct TilesView {
   const float* weights = nullptr;  // null reads every entry as 1
 
   constexpr const Tiles::Strip& StripOf(int64_t task, int row) const {
-    return strips[task * (window_rows / Tiles::kStripRows) + row / Tiles::kStripRows];
+    return strips[task * Tiles::kStrips + row / Tiles::kStripRows];
   }
 
   // Calls visit(column, stored weight) for each entry that a task has in one row of its window.
@@ -114,7 +112,7 @@ struct Window {
 
 // Tiles `windows`, and appends the rows of shared ones to `split_rows`. Weights are stored times
 // `weight_factor`.
-Tiles BuildTiles(const Csr& matrix, std::span<const Window> windows, int window_rows,
-                 float weight_factor, std::vector<SplitRow>& split_rows);
+Tiles BuildTiles(const Csr& matrix, std::span<const Window> windows, float weight_factor,
+                 std::vector<SplitRow>& split_rows);
 
 }  // namespace tilegraph::kernels

@@ -15,8 +15,6 @@ enum class Family { kVolta, kTuring, kAmpere, kHopper };
 
 // float32 and weights are multiplied as pairs of bfloat16, which came with Ampere.
 constexpr bool TakesSplitFloats(Family family) { return family >= Family::kAmpere; }
-// With mma.sync each warp reads the stage for itself, so more warps to a stage gain nothing.
-constexpr bool TakesTallWindows(Family family) { return family == Family::kHopper; }
 // In bytes of a row of X. Older cards lack the shared memory for more.
 constexpr int WidestSlice(Family family) { return family >= Family::kAmpere ? 256 : 128; }
 

@@ -62,19 +62,20 @@ GatherLaunch PlanGather(const LayoutSummary& layout, const SpmmArgs& args, const
   const bool awkward = slices <= 2 || RowBytes(args) % 4 != 0 || long_rows;
   const bool pack = !WholePackets(args) && RowBytes(args) > kPacketBytes / 2 && awkward &&
                     layout.gathered_entries >= kFetchesToPack * layout.cols;
+  // A slice that ends inside a cache line shares it with the next.
+  const bool whole_lines = RowBytes(args) % kGatherSliceBytes == 0;
   if (small || long_rows) {
     // Bound by the L1 cache, which hits most when one block has it to itself for a long run.
     const int longest = small ? kMaxBundlesPerBlock : kMaxBundlesPerBlock / 2;
     return {.pack = pack,
             .warps = kResidentWarps,
             .bundles_per_block = RunForWholeWaves(layout.bundles, slices, longest, gpu),
-            .slice_by_slice = !small};
+            .slice_by_slice = !small || whole_lines};
   }
   // Bound by memory. Small blocks keep the whole GPU on one stretch of rows, which suits L2.
   const bool streams = layout.last_uses <= 1.3 * layout.cols;  // rows of X come from memory once
   const int together = streams ? std::min<int64_t>(slices & -slices, kMaxSlicesPerBlock) : 1;
-  // A slice that ends inside a cache line shares it with the next.
-  const bool slice_by_slice = !streams && RowBytes(args) % kGatherSliceBytes == 0;
+  const bool slice_by_slice = !streams && whole_lines;
   // Telling doubles the load instructions, which pays only where most fetches miss L2.
   const bool scattered =
       slice_by_slice && layout.last_uses - layout.cols > 0.35 * layout.gathered_entries;

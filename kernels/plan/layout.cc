@@ -12,14 +12,14 @@ namespace {
 
 // Cycles of one multiprocessor at width 128, between float16 and float32, as measured on an H100.
 constexpr double kGatherStartCycles = 6'000;
-constexpr double kTileStartCycles = 15'000;
+constexpr double kTileStartCycles = 12'000;
 struct Cycles {
   double gathered, tiled;
 };
 Cycles CyclesOf(const RowGroup& window, bool weighted) {
   const double entries = window.entries, columns = window.columns;
   return {.gathered = (weighted ? 6.5 : 5.8) * entries + 4.5 * columns,
-          .tiled = (weighted ? 0.45 * entries + 38 * columns : 14 * columns) + 5'500};
+          .tiled = (weighted ? 0.45 * entries + 55 * columns : 14 * columns) + 5'500};
 }
 
 enum class Tiling { kNone, kWhereFaster, kAll };
@@ -38,17 +38,6 @@ Tiling ChooseTiling(std::span<const RowGroup> windows, bool weighted, const Gpu&
   // Apart, neither kernel finds in L2 the rows of X that the other has just fetched.
   if (1.1 * mixed < std::min(none, all)) return Tiling::kWhereFaster;
   return all < none ? Tiling::kAll : Tiling::kNone;
-}
-
-// Tall windows fetch less, but leave a multiprocessor idle between tasks, so those must be long.
-int ChooseWindowRows(const Csr& matrix, std::span<const int32_t> rows, const Gpu& gpu) {
-  if (!TakesTallWindows(gpu.family) || !matrix.binary()) return Tiles::kShortWindow;
-  const std::vector<RowGroup> tall = MeasureGroups(matrix, rows, Tiles::kTallWindow);
-  const int64_t columns = TotalColumns(tall);
-  const int64_t places = std::max<int64_t>(std::ssize(tall), 2 * gpu.multiprocessors);
-  const bool pays = columns >= places * 64 * Tiles::kStageColumns &&
-                    columns < 0.85 * TotalColumns(MeasureGroups(matrix, rows, Tiles::kShortWindow));
-  return pays ? Tiles::kTallWindow : Tiles::kShortWindow;
 }
 
 // No piece of work is longer than a warp's even share, unless that is very short.
@@ -88,7 +77,7 @@ LayoutPlan PlanWithoutTiles(const Csr& matrix, std::span<const int32_t> order, c
 LayoutPlan PlanLayout(const Csr& matrix, std::span<const int32_t> order, const Gpu& gpu) {
   const bool weighted = !matrix.binary();
   if (weighted && !TakesSplitFloats(gpu.family)) return PlanWithoutTiles(matrix, order, gpu);
-  const std::vector<RowGroup> windows = MeasureGroups(matrix, order, Tiles::kShortWindow);
+  const std::vector<RowGroup> windows = MeasureGroups(matrix, order, Tiles::kWindowRows);
   const Tiling tiling = ChooseTiling(windows, weighted, gpu);
   if (tiling == Tiling::kNone) return PlanWithoutTiles(matrix, order, gpu);
   const std::optional<WeightScale> scale = weighted ? ScaleForTiles(matrix) : WeightScale();
@@ -102,9 +91,7 @@ LayoutPlan PlanLayout(const Csr& matrix, std::span<const int32_t> order, const G
   }
   OrderForTiles(matrix, tiled);
   LayoutPlan plan = PlanGathering(matrix, std::move(gathered), gpu);
-  plan.window_rows = ChooseWindowRows(matrix, tiled, gpu);
-  plan.windows =
-      ShareOut(MeasureGroups(matrix, tiled, plan.window_rows), plan.window_rows, weighted, gpu);
+  plan.windows = ShareOut(MeasureGroups(matrix, tiled, Tiles::kWindowRows), weighted, gpu);
   plan.weight_scale = *scale;
   plan.tiled_entries = EntriesOf(matrix, tiled);
   return plan;
@@ -112,8 +99,7 @@ LayoutPlan PlanLayout(const Csr& matrix, std::span<const int32_t> order, const G
 
 Layout BuildLayout(const Csr& matrix, const LayoutPlan& plan) {
   Layout layout;
-  layout.tiles = BuildTiles(matrix, plan.windows, plan.window_rows, plan.weight_scale.factor,
-                            layout.split_rows);
+  layout.tiles = BuildTiles(matrix, plan.windows, plan.weight_scale.factor, layout.split_rows);
   layout.program =
       BuildGatherProgram(matrix, plan.gathered_rows, plan.gather_shape, layout.split_rows);
   if (plan.last_use_period > 0) {

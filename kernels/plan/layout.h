@@ -17,7 +17,6 @@ inline constexpr int kResidentWarps = 32;      // of the gather kernel, on one m
 
 // How the rows of one matrix are shared between the two kernels.
 struct LayoutPlan {
-  int window_rows = Tiles::kShortWindow;
   std::vector<Window> windows;
   WeightScale weight_scale;
   std::vector<int32_t> gathered_rows;

@@ -25,7 +25,7 @@ double Cost(const Csr& matrix, double from_l2, double from_memory) {
 double EachOnce(const Csr& matrix) { return std::min(matrix.cols, matrix.entries()); }
 
 double CostOf(const Csr& matrix, std::span<const int32_t> order) {
-  return Cost(matrix, TotalColumns(MeasureGroups(matrix, order, Tiles::kShortWindow)),
+  return Cost(matrix, TotalColumns(MeasureGroups(matrix, order, Tiles::kWindowRows)),
               matrix.cols <= kColumnsInL2
                   ? EachOnce(matrix)
                   : TotalColumns(MeasureGroups(matrix, order, kMaxExtent, kEntriesInL2)));
@@ -83,7 +83,7 @@ void OrderForTiles(const Csr& matrix, std::span<int32_t> rows) {
   const std::span middle = rows.subspan(rows.size() / 2 / kSampleRows * kSampleRows);
   const std::span sample = middle.first(std::min(middle.size(), kSampleRows));
   const auto columns = [&](std::span<const int32_t> order) {
-    return TotalColumns(MeasureGroups(matrix, order, Tiles::kShortWindow));
+    return TotalColumns(MeasureGroups(matrix, order, Tiles::kWindowRows));
   };
   std::vector<int32_t> refined(sample.begin(), sample.end());
   RefineOrder(matrix, refined);

@@ -13,7 +13,6 @@ namespace {
 // Tensor Cores round their sums towards zero, so a task is kept too short for that to build up.
 // Sums of plain bfloat16 are mostly exact, and those of weighted ones are not.
 constexpr int kMaxWeightedStages = 20;
-constexpr int kMaxBinaryStagesPerBand = 128;
 
 constexpr int kFewestStages = 6;
 constexpr int kFewestStagesOfLargeGraphs = 48;
@@ -59,10 +58,8 @@ Window Shared(const RowGroup& window, int64_t most_stages) {
 
 }  // namespace
 
-std::vector<Window> ShareOut(std::vector<RowGroup> windows, int window_rows, bool weighted,
-                             const Gpu& gpu) {
-  const int limit =
-      weighted ? kMaxWeightedStages : kMaxBinaryStagesPerBand * window_rows / Tiles::kBandRows;
+std::vector<Window> ShareOut(std::vector<RowGroup> windows, bool weighted, const Gpu& gpu) {
+  const int limit = weighted ? kMaxWeightedStages : Tiles::kMaxTaskStages;
   // The tasks that run at once at a usual width: on two slices each, or four where PlanTiles
   // prefers narrow ones.
   const bool narrow = gpu.family == Family::kHopper && !weighted;

@@ -10,7 +10,6 @@ namespace tilegraph::kernels {
 
 // Puts windows in the order of their launch, and says how many tasks share each, so that all
 // multiprocessors finish together.
-std::vector<Window> ShareOut(std::vector<RowGroup> windows, int window_rows, bool weighted,
-                             const Gpu& gpu);
+std::vector<Window> ShareOut(std::vector<RowGroup> windows, bool weighted, const Gpu& gpu);
 
 }  // namespace tilegraph::kernels

@@ -65,18 +65,15 @@ Sums Interpret(const GatherProgram& program) {
 }
 
 Sums Interpret(const Tiles& tiles, int32_t rows) {
-  const TilesView view{tiles.window_rows,
-                       tiles.tasks.data(),
-                       tiles.strips.data(),
-                       tiles.rows.data(),
-                       tiles.columns.data(),
-                       tiles.bitmaps.data(),
-                       tiles.weights.empty() ? nullptr : tiles.weights.data()};
+  const TilesView view{
+      tiles.tasks.data(),   tiles.strips.data(),
+      tiles.rows.data(),    tiles.columns.data(),
+      tiles.bitmaps.data(), tiles.weights.empty() ? nullptr : tiles.weights.data()};
   Sums stored;
   for (int64_t i = 0; i < std::ssize(tiles.tasks); ++i) {
     const Tiles::Task& task = tiles.tasks[i];
-    for (int r = 0; r < tiles.window_rows; ++r) {
-      const int32_t row = tiles.rows[task.window * tiles.window_rows + r].row;
+    for (int r = 0; r < Tiles::kWindowRows; ++r) {
+      const int32_t row = tiles.rows[task.window * Tiles::kWindowRows + r].row;
       if (row < 0) continue;
       Terms& terms = stored[task.parts > 1 ? rows + task.first_partial + r * task.parts : row];
       view.ForEachEntry(i, r,
@@ -99,15 +96,13 @@ TEST(Formats, HoldEveryEntryOnce) {
       const GatherProgram program = BuildGatherProgram(matrix, order, {16, 15, 124}, split_rows);
       ExpectRowsOf(matrix, Interpret(program), split_rows);
 
-      for (const int height : {Tiles::kShortWindow, Tiles::kTallWindow}) {
-        std::vector<Window> windows;
-        for (const RowGroup& group : MeasureGroups(matrix, order, height)) {
-          windows.push_back({{group.rows.begin(), group.rows.end()}, group.columns > 500 ? 3 : 1});
-        }
-        split_rows.clear();
-        const Tiles tiles = BuildTiles(matrix, windows, height, 1, split_rows);
-        ExpectRowsOf(matrix, Interpret(tiles, matrix.rows), split_rows);
+      std::vector<Window> windows;
+      for (const RowGroup& group : MeasureGroups(matrix, order, Tiles::kWindowRows)) {
+        windows.push_back({{group.rows.begin(), group.rows.end()}, group.columns > 500 ? 3 : 1});
       }
+      split_rows.clear();
+      const Tiles tiles = BuildTiles(matrix, windows, 1, split_rows);
+      ExpectRowsOf(matrix, Interpret(tiles, matrix.rows), split_rows);
     }
   }
 }

@@ -77,7 +77,7 @@ class PlannerTest : public testing::Test {
            matrix.entries();
   }
   static int64_t WindowColumns(const Csr& matrix, std::span<const int32_t> order) {
-    return TotalColumns(MeasureGroups(matrix, order, Tiles::kShortWindow));
+    return TotalColumns(MeasureGroups(matrix, order, Tiles::kWindowRows));
   }
   std::mt19937 random_{3};  // NOLINT(bugprone-random-generator-seed): tests repeat
 };
@@ -128,7 +128,6 @@ TEST_F(PlannerTest, GivesLargeShapesThePathsOfTheirNames) {
     const Layout layout = BuildLayout(matrix, plan);
     const bool scattered = recipe.name == "Scattered";
     EXPECT_EQ(plan.tiled_entries, scattered ? 0 : matrix.entries());
-    EXPECT_EQ(plan.window_rows == Tiles::kTallWindow, recipe.name == "TallWindows");
     if (!scattered) continue;
     EXPECT_TRUE(PlanGather(Summarize(matrix, plan, layout), {.width = 96}, small).tells_last_uses);
   }

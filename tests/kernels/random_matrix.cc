@@ -21,8 +21,13 @@ std::vector<MatrixRecipe> EveryShape() {
 }
 
 std::vector<std::pair<MatrixRecipe, std::optional<DType>>> LargeShapes() {
-  return {{{"TallWindows", 1000, 6000, 200}, std::nullopt},
-          {{"ThinWeightedTiles", 500, 3000, 400}, DType::kFloat64},
+  return {{{"LongTasks", 1000, 6000, 200}, std::nullopt},
+          {{.name = "ThinWeightedTiles",
+            .rows = 512,
+            .cols = 3000,
+            .mean_degree = 350,
+            .distinct = true},
+           DType::kFloat64},
           {{.name = "FullWeightedTiles",
             .rows = 900,
             .cols = 900,

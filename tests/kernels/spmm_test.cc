@@ -176,7 +176,7 @@ TEST_P(SpmmTest, LongSumsOfOneSignStayAccurate) {
        {MatrixRecipe{"star", 3, 50, 1, 0, 400'000},
         MatrixRecipe{
             .name = "dense", .rows = 128, .cols = 9000, .mean_degree = 4000, .distinct = true},
-        MatrixRecipe{"tall", 256, 40'000, 4000}}) {
+        MatrixRecipe{"wide", 256, 40'000, 4000}}) {
     for (const auto value_type : {std::optional<DType>(), {kFloat32}}) {
       SCOPED_TRACE(absl::StrCat(recipe.name, value_type ? " weighted" : ""));
       Load(RandomMatrix(recipe, random_, value_type));
