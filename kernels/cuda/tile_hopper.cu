@@ -58,7 +58,7 @@ struct HopperMma : RowPairSums<kSliceBytes> {
 
   __device__ void Wgmma(const uint32_t* a, uint64_t b) {
     auto& d = this->sums;
-    if constexpr (std::is_same_v<T, __half>) {
+    if constexpr (std::is_same_v<T, __half>) {  // NOLINT(bugprone-branch-clone): the asm differs
       TG_WGMMA_OF("f16")
     } else {
       TG_WGMMA_OF("bf16")

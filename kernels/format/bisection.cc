@@ -26,8 +26,8 @@ class Bisector {
   void Order(std::span<int32_t> rows) {
     if (rows.size() <= Tiles::kBandRows) return;
     const size_t cut = std::bit_ceil(rows.size()) / 2;
-    std::vector<Leaning> leanings;
-    for (size_t i = 0; i < rows.size(); ++i) leanings.push_back({0, rows[i], i >= cut});
+    std::vector<Leaning> leanings(rows.size());
+    for (size_t i = 0; i < rows.size(); ++i) leanings[i] = {0, rows[i], i >= cut};
     for (const Leaning& row : leanings) Count(row, 1);
     const float bias = std::log2(1.F * cut / (rows.size() - cut));
     for (int round = 0; round < kRounds; ++round) {

@@ -144,9 +144,10 @@ TEST(Csr, FindsOneUnequalMirrorAmongMany) {
   Csr matrix{kNodes, kNodes};
   std::vector<float> values;
   for (int cell = 0; cell < kNodes * kNodes; ++cell) {
-    matrix.columns.push_back(cell % kNodes);
-    values.push_back(cell % kNodes + cell / kNodes);
-    if (cell % kNodes == kNodes - 1) matrix.offsets.push_back(cell + 1);
+    const int row = cell / kNodes, column = cell % kNodes;
+    matrix.columns.push_back(column);
+    values.push_back(row + column);
+    if (column == kNodes - 1) matrix.offsets.push_back(cell + 1);
   }
   matrix.values = values;
   EXPECT_TRUE(IsSymmetric(matrix));
