@@ -11,10 +11,10 @@ namespace {
 #define TG_NAMES_16 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15"
 #define TG_NAMES_32 \
   TG_NAMES_16 ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
-#define TG_NAMES_64                                                                      \
-  TG_NAMES_32                                                                            \
-      ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47" \
-      ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define TG_NAMES_48 \
+  TG_NAMES_32 ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47"
+#define TG_NAMES_64 \
+  TG_NAMES_48 ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
 // The last four operands: add to the sums, A and B unscaled, B's rows are contiguous.
 #define TG_WGMMA(shape, type, operands, ...)                                            \
   asm volatile("wgmma.mma_async.sync.aligned." shape ".f32." type "." type " " operands \
