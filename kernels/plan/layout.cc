@@ -12,7 +12,8 @@ namespace {
 
 // Cycles of one multiprocessor at width 128, between float16 and float32, as measured on an H100.
 constexpr double kGatherStartCycles = 6'000;
-constexpr double kTileStartCycles = 12'000;
+double TileStartCycles(bool weighted) { return weighted ? 20'000 : 12'000; }
+
 struct Cycles {
   double gathered, tiled;
 };
@@ -27,7 +28,7 @@ enum class Tiling { kNone, kWhereFaster, kAll };
 // Each kernel that runs at all pays for its start, so a small graph takes only one.
 Tiling ChooseTiling(std::span<const RowGroup> windows, bool weighted, const Gpu& gpu) {
   double none = kGatherStartCycles * gpu.multiprocessors;
-  double all = kTileStartCycles * gpu.multiprocessors;
+  double all = TileStartCycles(weighted) * gpu.multiprocessors;
   double mixed = none + all;
   for (const RowGroup& window : windows) {
     const auto [gathered, tiled] = CyclesOf(window, weighted);
