@@ -2,7 +2,6 @@
 
 #include <type_traits>
 #include <variant>
-#include <vector>
 
 namespace tilegraph::kernels {
 
@@ -14,14 +13,6 @@ void IfWeighted(AnyValues& values, Function function) {
         if constexpr (!std::is_same_v<std::remove_const_t<Held>, std::monostate>) function(held);
       },
       values);
-}
-
-// The same for a vector of real numbers.
-template <typename AnyValues, typename Function>
-void IfRealWeights(AnyValues& values, Function function) {
-  IfWeighted(values, [&]<typename Weight>(const std::vector<Weight>& weights) {
-    if constexpr (std::is_floating_point_v<Weight>) function(weights);
-  });
 }
 
 }  // namespace tilegraph::kernels

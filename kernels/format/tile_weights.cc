@@ -5,7 +5,7 @@
 #include <cmath>
 #include <limits>
 
-#include "kernels/format/if_weighted.h"
+#include "kernels/format/weight_of.h"
 
 namespace tilegraph::kernels {
 namespace {
@@ -21,15 +21,17 @@ float NearestBFloat16(float value) {
   return std::bit_cast<float>((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000);
 }
 
-template <typename Weight>
-std::optional<WeightScale> ScaleOf(const Csr& matrix, const std::vector<Weight>& weights) {
+}  // namespace
+
+std::optional<WeightScale> ScaleForTiles(const Csr& matrix) {
+  const CsrView view = matrix.view();
   double squares = 0, squared_sums = 0, rounded_products = 0;
   double largest = 0, faintest_row = std::numeric_limits<double>::max();
   // On one thread, so that the sums, and with them the unit, never depend on the thread count.
   for (int32_t row = 0; row < matrix.rows; ++row) {
     double sum = 0, row_largest = 0;
     for (int32_t i = matrix.offsets[row]; i < matrix.offsets[row + 1]; ++i) {
-      const double weight = weights[i];
+      const auto weight = WeightOf<double>(view, i);
       const float high = NearestBFloat16(weight);
       sum += weight;
       squares += weight * weight;
@@ -45,14 +47,6 @@ std::optional<WeightScale> ScaleOf(const Csr& matrix, const std::vector<Weight>&
   if (!in_range || !(squared_sums >= kLeastSurviving * squares)) return std::nullopt;
   const float factor = std::ldexp(1.F, kLargestExponent - std::ilogb(largest));
   return WeightScale{factor, static_cast<float>(squares / rounded_products / factor)};
-}
-
-}  // namespace
-
-std::optional<WeightScale> ScaleForTiles(const Csr& matrix) {
-  std::optional<WeightScale> scale;
-  IfRealWeights(matrix.values, [&](const auto& weights) { scale = ScaleOf(matrix, weights); });
-  return scale;
 }
 
 }  // namespace tilegraph::kernels

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "kernels/format/if_weighted.h"
+#include "kernels/format/weight_of.h"
 
 namespace tilegraph::kernels {
 namespace {
@@ -77,14 +77,15 @@ std::vector<Column> Squeeze(const Csr& matrix, std::span<const int32_t> rows) {
 std::vector<float> WeightsByColumn(const Csr& matrix, std::span<const int32_t> rows, float factor,
                                    std::span<Column> columns) {
   std::vector<float> weights;
-  IfRealWeights(matrix.values, [&](const auto& values) {
-    std::array<int32_t, kWindowRows> next{};
-    std::ranges::transform(rows, next.begin(), [&](int32_t row) { return matrix.offsets[row]; });
-    for (Column& column : columns) {
-      column.first_weight = std::ssize(weights);
-      column.ForEachRow([&](int r) { weights.push_back(values[next[r]++] * factor); });
-    }
-  });
+  if (matrix.binary()) return weights;
+  const CsrView view = matrix.view();
+  std::array<int32_t, kWindowRows> next{};
+  std::ranges::transform(rows, next.begin(), [&](int32_t row) { return matrix.offsets[row]; });
+  for (Column& column : columns) {
+    column.first_weight = std::ssize(weights);
+    column.ForEachRow(
+        [&](int r) { weights.push_back(WeightOf<double>(view, next[r]++) * factor); });
+  }
   return weights;
 }
 
