@@ -12,6 +12,7 @@
 
 #include "common/status.h"
 #include "server/backend/operands.h"
+#include "server/backend/scratch.h"
 
 namespace tilegraph::backend {
 namespace {
@@ -185,7 +186,7 @@ absl::StatusOr<at::Tensor> SparseMatrix::RealSpmm(const at::Tensor& x,
   args.self_scale = DataOf(self_scale);
   args.bias = DataOf(bias);
   device_.NoteKernel(prepared_->KernelFor(args));
-  TG_RETURN_IF_ERROR(prepared_->Spmm(args, device_.context()));
+  TG_RETURN_IF_ERROR(prepared_->Spmm(args, ScratchContext(device_)));
   return y;
 }
 
