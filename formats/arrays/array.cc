@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_join.h"
 #include "common/status.h"
+#include "formats/arrays/parallel.h"
 
 namespace tilegraph::formats {
 namespace {
@@ -120,7 +121,7 @@ absl::StatusOr<std::vector<T>> ToVector(const Array& array) {
         if constexpr (Complex<From> && !Complex<T>) {
           return Invalid("expected real numbers, but found ", NameOf(array.dtype));
         } else {
-          std::vector<T> converted(elements.size());
+          std::vector<T> converted = LargeVector<T>(elements.size());
           for (size_t i = 0; i < elements.size(); ++i) {
             const auto number = Widen(elements[i]);
             if constexpr (std::is_integral_v<T>) {

@@ -4,6 +4,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/strip.h"
+#include "formats/arrays/file.h"
 #include "formats/arrays/npy.h"
 #include "formats/arrays/within.h"
 
@@ -18,10 +19,6 @@ absl::Status Consume(zip_error_t& error) {
   absl::Status status = Invalid(zip_error_strerror(&error));
   zip_error_fini(&error);
   return status;
-}
-
-zip_buffer_fragment_t Fragment(std::string_view bytes) {
-  return {reinterpret_cast<uint8_t*>(const_cast<char*>(bytes.data())), bytes.size()};
 }
 
 }  // namespace
@@ -88,37 +85,18 @@ absl::StatusOr<std::string> NpzReader::GetString(std::string_view name) const {
 }
 
 void NpzWriter::Add(std::string_view name, const Array& array) {
-  members_.push_back({FileName(name), NpyHeader(array), array.data});
+  members_.push_back({FileName(name), {Bytes::Of(NpyHeader(array)), array.data}});
 }
 
 void NpzWriter::AddString(std::string_view name, std::string_view text) {
-  members_.push_back({FileName(name), NpyOfString(text)});
+  members_.push_back({FileName(name), {Bytes::Of(NpyOfString(text))}});
 }
 
 absl::Status NpzWriter::Write(const std::string& path) const {
-  int code = 0;
-  zip_t* archive = zip_open(path.c_str(), ZIP_CREATE | ZIP_TRUNCATE, &code);
-  if (archive == nullptr) {
-    zip_error_t error;
-    zip_error_init_with_code(&error, code);
-    return Within(path, Consume(error));
-  }
-  const auto fail = [&] {
-    absl::Status status = Invalid(path, ": ", zip_strerror(archive));
-    zip_discard(archive);
-    return status;
-  };
-  for (const Member& member : members_) {
-    const zip_buffer_fragment_t parts[] = {Fragment(member.header), Fragment(member.data.view())};
-    zip_source_t* source = zip_source_buffer_fragment(archive, parts, std::size(parts), 0);
-    const int64_t index = source ? zip_file_add(archive, member.name.c_str(), source, 0) : -1;
-    if (index < 0) {
-      zip_source_free(source);
-      return fail();
-    }
-    zip_set_file_compression(archive, index, ZIP_CM_STORE, 0);
-  }
-  return zip_close(archive) == 0 ? absl::OkStatus() : fail();
+  return WriteFile(path, [&](std::ostream& out) {
+    WriteStoredZip(members_, out);
+    return absl::OkStatus();
+  });
 }
 
 }  // namespace tilegraph::formats

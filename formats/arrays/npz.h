@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "formats/arrays/array.h"
+#include "formats/arrays/stored_zip.h"
 
 struct zip;
 
@@ -41,12 +42,7 @@ class NpzWriter {
   absl::Status Write(const std::string& path) const;
 
  private:
-  struct Member {
-    std::string name;
-    std::string header;
-    Bytes data;
-  };
-  std::vector<Member> members_;
+  std::vector<ZipMember> members_;
 };
 
 }  // namespace tilegraph::formats

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/escaping.h"
+#include "formats/arrays/parallel.h"
 #include "formats/arrays/within.h"
 
 namespace tilegraph::formats {
@@ -145,8 +146,9 @@ absl::StatusOr<Matrix> ParseScipyNpz(const NpzReader& archive) {
 void AddScipyMatrix(const Matrix& matrix, NpzWriter& archive) {
   archive.AddString("format", matrix.compressed() ? "csr" : "coo");
   archive.Add("shape", Array::Of<int64_t>({matrix.rows, matrix.cols}));
-  archive.Add("data",
-              matrix.values ? *matrix.values : Array::Of(std::vector<float>(matrix.entries(), 1)));
+  std::vector<float> ones = LargeVector<float>(matrix.values ? 0 : matrix.entries());
+  std::ranges::fill(ones, 1);
+  archive.Add("data", matrix.values.value_or(Array::Of(std::move(ones))));
   if (matrix.compressed()) {
     archive.Add("indptr", Borrow(matrix.offsets));
     archive.Add("indices", Borrow(matrix.columns));

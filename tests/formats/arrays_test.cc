@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "formats/arrays/file.h"
 #include "formats/arrays/npy.h"
 #include "formats/arrays/safetensors.h"
@@ -68,6 +70,19 @@ TEST(ScipyTest, IndicesAreChecked) {
   EXPECT_THAT(read({2, 2, {0, 1, 2}, {}, {0, 2}}), Refused("indices[1] is 2, outside 0..1"));
   EXPECT_THAT(read({3, 2, {0, 2, 1, 2}, {}, {0, 1}}), Refused("indptr falls from 2 to 1"));
   EXPECT_THAT(read({2, 2, {}, {-1}, {0}}), Refused("row[0] is -1"));
+}
+
+TEST(NpzTest, LibzipAcceptsTheChecksumOfALargeMember) {
+  std::vector<int32_t> values(1'300'001);
+  std::iota(values.begin(), values.end(), 0);
+  NpzWriter archive;
+  archive.Add("large", Array::Of(values));
+  archive.AddString("after", "text");
+  ASSERT_OK(archive.Write(TempPath("a.npz")));
+  ASSERT_OK_AND_ASSIGN(const NpzReader read, NpzReader::Open(ReadFile(TempPath("a.npz")).value()));
+  ASSERT_OK_AND_ASSIGN(const Array large, read.Get("large"));
+  EXPECT_TRUE(std::ranges::equal(large.elements<int32_t>(), values));
+  EXPECT_EQ(read.GetString("after").value(), "text");
 }
 
 TEST(FileTest, GzipMembersAreJoinedAndTruncationIsNoticed) {
