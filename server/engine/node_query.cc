@@ -75,7 +75,7 @@ class QueryJob final : public Job {
     for (Job* job : batch) std::ranges::copy(Of(job).rows_, std::back_inserter(rows));
 
     const absl::Duration whole_time = forward_.WholeGraphTime();
-    const absl::Duration worth = WorthSearching(whole_time);
+    const absl::Duration worth = WorthSearching(whole_time, std::ssize(rows));
     const absl::Duration search = quick_ ? std::min(worth, kLongestQuickSearch) : worth;
     Dense outputs;
     if (search > absl::ZeroDuration()) {
@@ -102,13 +102,16 @@ class QueryJob final : public Job {
   static QueryJob& Of(Job* job) { return static_cast<QueryJob&>(*job); }
 
   // The most that the neighbourhood may cost, if it is to be the route.
-  absl::Duration WorthSearching(absl::Duration whole_time) const {
+  absl::Duration WorthSearching(absl::Duration whole_time, int64_t nodes) const {
     const bool cached = whole_time == absl::ZeroDuration();
     if (cached || forward_.route() == Route::kWholeGraph || known_ == Known::kWholeGraphIsCheaper) {
       return absl::ZeroDuration();
     }
     const bool only_way = forward_.route() == Route::kNeighborhood || !forward_.WholeGraphFits();
-    return only_way ? absl::InfiniteDuration() : whole_time;
+    if (only_way) return absl::InfiniteDuration();
+    // The search takes in every node asked for, before it can tell that it is too long.
+    const bool too_many = nodes > std::max<int64_t>(kSmallQuery, forward_.graph().rows() / 8);
+    return too_many ? absl::ZeroDuration() : whole_time;
   }
 
   absl::Status MoveToSlowLane(std::span<Job* const> batch, Known known) {
