@@ -1,1 +1,2 @@
-tilegraph_library(tilegraph_common PUBLIC absl::status absl::statusor absl::strings absl::str_format)
+tilegraph_library(tilegraph_common PUBLIC absl::status absl::statusor absl::strings absl::str_format
+  absl::function_ref)

@@ -6,8 +6,8 @@
 #include <set>
 
 #include "absl/strings/ascii.h"
+#include "common/parallel.h"
 #include "common/status.h"
-#include "formats/arrays/parallel.h"
 #include "formats/tables/text.h"
 
 namespace tilegraph::formats {

@@ -9,8 +9,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
+#include "common/large_vector.h"
+#include "common/parallel.h"
 #include "common/status.h"
-#include "formats/arrays/parallel.h"
 #include "formats/repeats.h"
 #include "formats/tables/text.h"
 
@@ -194,11 +195,15 @@ absl::StatusOr<Entries> ParseBody(std::string_view text, const Header& header) {
   const int64_t lines = starts.back();
 
   Entries entries{.numbers = header.numbers};
-  const int64_t room = header.symmetry == Symmetry::kGeneral ? lines : 2 * lines;
+  const auto allocate = [&](auto& elements, int64_t size) {
+    if (header.symmetry != Symmetry::kGeneral) elements.reserve(2 * size);
+    ReserveLarge(elements, size);
+    elements.resize(size);
+  };
   ParallelFor(3, [&](int64_t i) {
-    if (i == 0) entries.values = LargeVector<double>(lines * header.numbers, room * header.numbers);
-    if (i == 1) entries.rows = LargeVector<int32_t>(lines, room);
-    if (i == 2) entries.columns = LargeVector<int32_t>(lines, room);
+    if (i == 0) allocate(entries.values, lines * header.numbers);
+    if (i == 1) allocate(entries.rows, lines);
+    if (i == 2) allocate(entries.columns, lines);
   });
 
   std::vector<std::pair<std::string_view, std::string>> problems(chunks.size());

@@ -6,9 +6,10 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/hash/hash.h"
+#include "common/large_vector.h"
+#include "common/parallel.h"
 #include "common/status.h"
 #include "formats/arrays/matrix.h"
-#include "formats/arrays/parallel.h"
 
 namespace tilegraph::formats {
 namespace {
@@ -102,7 +103,8 @@ absl::StatusOr<Numbering> Rank(std::span<const IdColumn> columns) {
     });
   }
 
-  std::vector<Key> names = LargeVector<Key>(0, sorted.size());
+  std::vector<Key> names;
+  names.reserve(sorted.size());
   std::vector<int32_t> rank(sorted.size());
   for (auto& [id, number] : sorted) {
     rank[number] = numbering.count++;

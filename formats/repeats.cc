@@ -5,8 +5,8 @@
 #include <numeric>
 
 #include "absl/hash/hash.h"
+#include "common/parallel.h"
 #include "common/status.h"
-#include "formats/arrays/parallel.h"
 
 namespace tilegraph::formats {
 namespace {

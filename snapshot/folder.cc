@@ -12,9 +12,9 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/crc/crc32c.h"
 #include "absl/random/random.h"
+#include "common/parallel.h"
 #include "common/status.h"
 #include "formats/arrays/file.h"
-#include "formats/arrays/parallel.h"
 
 namespace tilegraph::snapshot {
 namespace {
@@ -52,8 +52,7 @@ Listed Measure(std::span<const Bytes> pieces) {
   for (const Bytes& piece : pieces) {
     const auto block = [&](size_t i) { return piece.view().substr(i * kBlock, kBlock); };
     std::vector<absl::crc32c_t> crcs((piece.size() + kBlock - 1) / kBlock);
-    formats::ParallelFor(std::ssize(crcs),
-                         [&](int64_t i) { crcs[i] = absl::ComputeCrc32c(block(i)); });
+    ParallelFor(std::ssize(crcs), [&](int64_t i) { crcs[i] = absl::ComputeCrc32c(block(i)); });
     for (size_t i = 0; i < crcs.size(); ++i)
       crc = absl::ConcatCrc32c(crc, crcs[i], block(i).size());
     bytes += piece.size();

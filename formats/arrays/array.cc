@@ -8,8 +8,8 @@
 #include <limits>
 
 #include "absl/strings/str_join.h"
+#include "common/large_vector.h"
 #include "common/status.h"
-#include "formats/arrays/parallel.h"
 
 namespace tilegraph::formats {
 namespace {

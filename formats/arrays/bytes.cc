@@ -2,7 +2,7 @@
 
 #include <new>
 
-#include "formats/arrays/parallel.h"
+#include "common/large_vector.h"
 
 namespace tilegraph::formats {
 

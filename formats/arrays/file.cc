@@ -16,7 +16,7 @@
 #include <random>
 
 #include "absl/cleanup/cleanup.h"
-#include "formats/arrays/parallel.h"
+#include "common/parallel.h"
 #include "formats/arrays/within.h"
 
 namespace tilegraph::formats {

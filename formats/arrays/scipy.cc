@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/escaping.h"
-#include "formats/arrays/parallel.h"
+#include "common/large_vector.h"
 #include "formats/arrays/within.h"
 
 namespace tilegraph::formats {

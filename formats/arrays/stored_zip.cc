@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "absl/strings/str_cat.h"
-#include "formats/arrays/parallel.h"
+#include "common/parallel.h"
 
 namespace tilegraph::formats {
 namespace {

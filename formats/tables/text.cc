@@ -9,8 +9,8 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
+#include "common/parallel.h"
 #include "common/status.h"
-#include "formats/arrays/parallel.h"
 
 namespace tilegraph::formats {
 namespace {

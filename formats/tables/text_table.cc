@@ -8,8 +8,9 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "common/large_vector.h"
+#include "common/parallel.h"
 #include "common/status.h"
-#include "formats/arrays/parallel.h"
 #include "formats/tables/row_scanner.h"
 #include "formats/tables/text_layout.h"
 

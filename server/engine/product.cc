@@ -6,8 +6,8 @@
 #include <optional>
 
 #include "common/byte_size.h"
+#include "common/large_vector.h"
 #include "common/status.h"
-#include "formats/arrays/parallel.h"
 #include "kernels/format/if_weighted.h"
 #include "kernels/prepared_matrix.h"
 #include "server/store/host_data.h"
@@ -70,9 +70,9 @@ class Product {
     Csr result = Empty();
     result.rows = a_.rows;
     result.offsets.resize(a_.rows + 1);
-    result.columns = formats::LargeVector<int32_t>(kept());
+    result.columns = LargeVector<int32_t>(kept());
     kernels::IfWeighted(result.values, [&]<typename T>(std::vector<T>& values) {
-      values = formats::LargeVector<T>(kept());
+      values = LargeVector<T>(kept());
     });
     for (RowBlock block; block.end < a_.rows;) {
       TG_RETURN_IF_ERROR(call_.CheckWanted());

@@ -1,14 +1,12 @@
-#include "formats/arrays/parallel.h"
-
-#include <sys/mman.h>
+#include "common/parallel.h"
 
 #include <algorithm>
 #include <atomic>
 #include <future>
-#include <memory>
 #include <thread>
+#include <vector>
 
-namespace tilegraph::formats {
+namespace tilegraph {
 
 void ParallelFor(int64_t count, absl::FunctionRef<void(int64_t)> task) {
   static const int64_t kCores = std::thread::hardware_concurrency();
@@ -29,19 +27,4 @@ void ParallelFor(int64_t count, int64_t step, absl::FunctionRef<void(int64_t, in
               [&](int64_t index) { task(index * step, std::min(count, (index + 1) * step)); });
 }
 
-void PreferHugePages(void* memory, size_t size) {
-  constexpr size_t kHugePage = 2 << 20;
-  if (size >= 2 * kHugePage && std::align(kHugePage, kHugePage, memory, size)) {
-    madvise(memory, size / kHugePage * kHugePage, MADV_HUGEPAGE);
-  }
-}
-
-void TouchPages(void* memory, size_t size) {
-  constexpr size_t kPage = 4096, kBlock = 4 << 20;
-  ParallelFor(size / kBlock, [memory](int64_t block) {
-    volatile char* start = static_cast<char*>(memory) + block * kBlock;
-    for (size_t offset = 0; offset < kBlock; offset += kPage) start[offset] = 0;
-  });
-}
-
-}  // namespace tilegraph::formats
+}  // namespace tilegraph
