@@ -4,6 +4,7 @@
 
 #include "common/status.h"
 #include "kernels/cpu/spmm.h"
+#include "kernels/plan/layout.h"
 #include "kernels/plan/locality.h"
 #if TILEGRAPH_CUDA
 #include "kernels/cuda/gpu_matrix.h"
@@ -15,11 +16,9 @@ namespace {
 
 class CpuMatrix final : public PreparedMatrix {
  public:
-  CpuMatrix(std::shared_ptr<const Csr> matrix, std::vector<int32_t> row_order, bool share)
-      : matrix_(std::move(matrix)),
-        row_order_(std::move(row_order)),
-        groups_(cpu::GroupRows(
-            *matrix_, row_order_.empty() ? ExtendOrder({}, matrix_->rows) : row_order_, share)) {}
+  CpuMatrix(std::shared_ptr<const Csr> matrix, std::vector<int32_t> row_order,
+            cpu::RowGroups groups)
+      : matrix_(std::move(matrix)), row_order_(std::move(row_order)), groups_(std::move(groups)) {}
 
   absl::Status Spmm(const SpmmArgs& args, const Context& /*context*/) const override {
     cpu::Spmm(matrix_->view(), groups_, args);
@@ -38,7 +37,7 @@ class CpuMatrix final : public PreparedMatrix {
 };
 
 absl::StatusOr<std::vector<int32_t>> OrderFor(const Csr& matrix, const PrepareOptions& options) {
-  if (options.transient) return options.only_rows;
+  if (options.transient) return std::vector<int32_t>();
   if (!options.row_order) return ChooseRowOrder(matrix);
   const std::vector<int32_t>& given = *options.row_order;
   if (given.empty()) return given;
@@ -58,15 +57,21 @@ absl::StatusOr<std::unique_ptr<PreparedMatrix>> Prepare(
     std::shared_ptr<const Csr> matrix, [[maybe_unused]] const std::optional<Gpu>& gpu,
     const PrepareOptions& options, [[maybe_unused]] const Context& context) {
   if (IsComplex(matrix->view().value_type)) return Invalid("the kernels take real matrices only");
-  TG_ASSIGN_OR_RETURN(std::vector<int32_t> order, OrderFor(*matrix, options));
 #if TILEGRAPH_CUDA
   if (gpu && options.plain) return cuda::UploadPlain(*matrix, context);
+#endif
+  TG_ASSIGN_OR_RETURN(std::vector<int32_t> order, OrderFor(*matrix, options));
+  const std::vector<int32_t> rows =
+      options.only_rows.empty() ? ExtendOrder(order, matrix->rows) : options.only_rows;
+#if TILEGRAPH_CUDA
   if (gpu) {
-    return cuda::PrepareForGpu(std::move(matrix), std::move(order), !options.transient, *gpu,
-                               context);
+    const LayoutPlan plan =
+        (options.transient ? PlanWithoutTiles : PlanLayout)(*matrix, rows, *gpu);
+    return cuda::PrepareForGpu(std::move(matrix), std::move(order), plan, *gpu, context);
   }
 #endif
-  return std::make_unique<CpuMatrix>(std::move(matrix), std::move(order), !options.transient);
+  cpu::RowGroups groups = cpu::GroupRows(*matrix, rows, !options.transient);
+  return std::make_unique<CpuMatrix>(std::move(matrix), std::move(order), std::move(groups));
 }
 
 int64_t PrepareBytes(const Csr& matrix) {

@@ -72,7 +72,8 @@ class GpuMatrix final : public PreparedMatrix {
 
 absl::StatusOr<std::unique_ptr<PreparedMatrix>> PrepareForGpu(std::shared_ptr<const Csr> matrix,
                                                               std::vector<int32_t> row_order,
-                                                              bool may_tile, const Gpu& gpu,
+                                                              const LayoutPlan& plan,
+                                                              const Gpu& gpu,
                                                               const Context& context) {
   // A store names a row or a partial in one 32-bit word.
   if (int64_t{matrix->rows} + matrix->entries() / 2 > kMaxExtent) {
@@ -80,8 +81,6 @@ absl::StatusOr<std::unique_ptr<PreparedMatrix>> PrepareForGpu(std::shared_ptr<co
                    " entries are too many for a GPU: ",
                    "the rows and half the entries may add up to ", kMaxExtent);
   }
-  const std::vector<int32_t> order = row_order.empty() ? ExtendOrder({}, matrix->rows) : row_order;
-  const LayoutPlan plan = (may_tile ? PlanLayout : PlanWithoutTiles)(*matrix, order, gpu);
   TG_ASSIGN_OR_RETURN(DeviceLayout layout, DeviceLayout::Build(*matrix, plan, context));
   return std::make_unique<GpuMatrix>(std::move(matrix), std::move(row_order), gpu,
                                      std::move(layout), plan.tiled_entries);

@@ -5,12 +5,20 @@
 // Clusters much smaller than `scale` compete by links and so grow; larger ones compete by density
 // and so stop at the edge of a real community. Each level merges the clusters of the one below at a
 // larger scale, and the order is a walk of the resulting tree.
+//
+// Weights and volumes are integers, so no sum depends on the order in which threads add to it.
 #include "kernels/format/clustering.h"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 #include <span>
 #include <utility>
+
+#include "common/large_vector.h"
+#include "kernels/format/counting_sort.h"
+#include "kernels/format/for_each_row.h"
+#include "kernels/format/link_tally.h"
 
 namespace tilegraph::kernels {
 namespace {
@@ -21,192 +29,237 @@ constexpr int kMaxRounds = 3;
 constexpr int kBatches = 16;      // per round; a batch sees the moves of those before it
 constexpr int kRunLength = 16;    // consecutive nodes that share a batch
 constexpr int kCoarseLinks = 32;  // a merged node keeps only its heaviest links
-constexpr int64_t kParallelLinks = 1 << 17;
+constexpr int64_t kParallelLinks = 1 << 16;
+constexpr int32_t kNodesInCache = 1 << 16;
 
 struct Level {
-  std::span<const int32_t> offsets, neighbours;
-  std::span<const float> weights;  // empty where all are 1
-  std::vector<float> volumes;      // entries of the matrix that a node stands for
+  const Csr& graph;
+  std::span<const int32_t> weights;  // of the graph's entries; empty where all are 1
+  std::span<const int32_t> volumes;  // entries of the matrix that a node stands for
 
-  int32_t size() const { return std::ssize(volumes); }
-  bool parallel() const { return std::ssize(neighbours) > kParallelLinks; }
+  int32_t size() const { return graph.rows; }
+  bool parallel() const { return graph.entries() > kParallelLinks; }
+  // Where it does not, a loop of prefetches goes ahead of the work, so that the misses overlap.
+  bool fits_cache() const { return size() <= kNodesInCache; }
 };
 
-// Sums the weights of links by the cluster that they lead to.
-class Tally {
- public:
-  explicit Tally(int32_t clusters) : sums_(clusters) {}
+int RunLength(int32_t nodes) { return std::clamp(nodes / 4096, 1, kRunLength); }
 
-  void AddLinksOf(const Level& level, int32_t node, std::span<const int32_t> cluster_of) {
-    const int32_t begin = level.offsets[node], end = level.offsets[node + 1];
-    touched_.resize(std::max<size_t>(touched_.size(), count_ + end - begin));
-    for (int32_t i = begin; i < end; ++i) {
-      if (level.neighbours[i] == node) continue;
-      const int32_t cluster = cluster_of[level.neighbours[i]];
-      touched_[count_] = cluster;
-      count_ += sums_[cluster] == 0;
-      sums_[cluster] += level.weights.empty() ? 1 : level.weights[i];
-    }
+class Propagation {
+ public:
+  Propagation(const Level& level, float scale)
+      : level_(level),
+        scale_(scale),
+        run_length_(RunLength(level.size())),
+        cluster_of_(LargeVector<int32_t>(level.size())),
+        wanted_(LargeVector<int32_t>(level.size())),
+        volumes_(LargeVector<int32_t>(level.size())) {
+    std::iota(cluster_of_.begin(), cluster_of_.end(), 0);
+    std::ranges::copy(level.volumes, volumes_.begin());
   }
 
-  // Calls visit(cluster, weight) for each, and starts afresh.
-  template <typename Visit>
-  void Drain(Visit visit) {
-    for (const int32_t cluster : std::span(touched_).first(std::exchange(count_, 0))) {
-      visit(cluster, std::exchange(sums_[cluster], 0));
+  // Returns each node's cluster, named after one node.
+  std::vector<int32_t> Run() && {
+    for (int round = 0; round < kMaxRounds; ++round) {
+      if (Round() <= level_.size() / 100) break;
     }
+    return std::move(cluster_of_);
   }
 
  private:
-  std::vector<float> sums_;
-  std::vector<int32_t> touched_;
-  size_t count_ = 0;
+  // Returns the number of nodes that moved.
+  int64_t Round() {
+    const int64_t size = level_.size(), stride = kBatches * run_length_;
+    int64_t moves = 0;
+#pragma omp parallel if (level_.parallel()) reduction(+ : moves)
+    {
+      LinkTally tally(level_.graph, level_.weights, cluster_of_, size);
+      for (int64_t start = 0; start < stride; start += run_length_) {
+#pragma omp for schedule(dynamic, 4)
+        for (int64_t first = start; first < size; first += stride) {
+          Choose(first, std::min(first + run_length_, size), tally);
+        }
+#pragma omp for
+        for (int64_t first = start; first < size; first += stride) {
+          moves += Move(first, std::min(first + run_length_, size));
+        }
+      }
+    }
+    return moves;
+  }
+
+  void Choose(int32_t first, int32_t end, LinkTally& tally) {
+    if (!level_.fits_cache()) {
+      for (int32_t i = level_.graph.offsets[first]; i < level_.graph.offsets[end]; ++i) {
+        __builtin_prefetch(&volumes_[cluster_of_[level_.graph.columns[i]]]);
+      }
+    }
+    for (int32_t node = first; node < end; ++node) {
+      const int32_t own = cluster_of_[node], volume = level_.volumes[node];
+      uint64_t best = own;  // the rank, and then the cluster
+      tally.Sum({&node, 1}, [&](int32_t cluster, float weight) {
+        const int32_t joined = volumes_[cluster] + (cluster == own ? 0 : volume);
+        // Positive floats rank as their bits do. A tie keeps the node where it is.
+        const uint64_t rank =
+            2 * std::bit_cast<uint32_t>(weight / (joined + scale_)) + (cluster == own);
+        best = std::max(best, rank << 32 | cluster);
+      });
+      wanted_[node] = static_cast<int32_t>(best);
+    }
+  }
+
+  int Move(int32_t first, int32_t end) {
+    for (int32_t node = first; node < end; ++node) {
+      __builtin_prefetch(&volumes_[cluster_of_[node]]);
+      __builtin_prefetch(&volumes_[wanted_[node]]);
+    }
+    int moves = 0;
+    for (int32_t node = first; node < end; ++node) {
+      if (wanted_[node] == cluster_of_[node]) continue;
+#pragma omp atomic
+      volumes_[cluster_of_[node]] -= level_.volumes[node];
+#pragma omp atomic
+      volumes_[wanted_[node]] += level_.volumes[node];
+      cluster_of_[node] = wanted_[node];
+      ++moves;
+    }
+    return moves;
+  }
+
+  const Level& level_;
+  const float scale_;
+  const int run_length_;
+  std::vector<int32_t> cluster_of_, wanted_;  // by node
+  std::vector<int32_t> volumes_;              // by cluster
 };
 
-// Returns each node's cluster, named after one node.
-std::vector<int32_t> Propagate(const Level& level, float scale) {
-  std::vector<int32_t> cluster_of(level.size());
-  std::iota(cluster_of.begin(), cluster_of.end(), 0);
-  std::vector<int32_t> wanted = cluster_of;
-  std::vector<float> volume = level.volumes;
-  const int run_length = std::clamp(level.size() / 4096, 1, kRunLength);
-  const auto for_run = [&](int64_t first, auto visit) {
-    const int64_t end = std::min<int64_t>(first + run_length, level.size());
-    for (int64_t node = first; node < end; ++node) visit(node);
-  };
-  const int64_t stride = kBatches * run_length;
-  int64_t moves = 0;
-  bool settled = false;
+// Renumbers the clusters from 0 in the order of their first nodes, and lists each one's members.
+Csr Members(std::span<int32_t> cluster_of) {
+  Csr members{.cols = static_cast<int32_t>(cluster_of.size()),
+              .columns = LargeVector<int32_t>(cluster_of.size())};
+  std::vector<int32_t> numbers = LargeVector<int32_t>(cluster_of.size(), INT32_MAX);
+  for (int32_t& cluster : cluster_of) {
+    cluster = numbers[cluster] = std::min(numbers[cluster], members.rows);
+    members.rows += cluster == members.rows;
+  }
+  members.offsets = CountingSort<int32_t>(cluster_of, members.rows,
+                                          [&](int32_t begin, int32_t end, std::span<int32_t> next) {
+                                            for (int32_t node = begin; node < end; ++node)
+                                              members.columns[next[cluster_of[node]]++] = node;
+                                          });
+  return members;
+}
+
+// The level above, whose nodes are the clusters.
+struct Contracted {
+  Csr graph;  // loops fill the places that a node has no links for
+  std::vector<int32_t> weights, volumes;
+};
+
+// All of it but the links, for which it makes room.
+Contracted MergeNodes(const Level& level, const Csr& members) {
+  Contracted coarse{.graph = {members.rows, members.rows, LargeVector<int32_t>(members.rows + 1)},
+                    .volumes = LargeVector<int32_t>(members.rows)};
+  std::vector<int32_t>& offsets = coarse.graph.offsets;
+#pragma omp parallel for if (level.parallel())
+  for (int32_t cluster = 0; cluster < members.rows; ++cluster) {
+    int32_t links = 0;
+    for (const int32_t node : members.Row(cluster)) {
+      links += std::ssize(level.graph.Row(node));
+      coarse.volumes[cluster] += level.volumes[node];
+    }
+    offsets[cluster + 1] = std::min(links, kCoarseLinks);
+  }
+  std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
+  coarse.graph.columns = LargeVector<int32_t>(offsets.back());
+  coarse.weights = LargeVector<int32_t>(offsets.back());
+  return coarse;
+}
+
+Contracted Contract(const Level& level, const Csr& members, std::span<const int32_t> cluster_of) {
+  Contracted coarse = MergeNodes(level, members);
+  const int run_length = RunLength(members.rows);
 #pragma omp parallel if (level.parallel())
   {
-    Tally tally(level.size());
-    for (int step = 0; step < kMaxRounds * kBatches && !settled; ++step) {
-      const int64_t start = step % kBatches * run_length;
+    LinkTally tally(level.graph, level.weights, cluster_of, members.rows);
+    std::vector<int64_t> links;  // the weight, and then the other cluster
 #pragma omp for schedule(dynamic, 4)
-      for (int64_t first = start; first < level.size(); first += stride) {
-        for_run(first, [&](int32_t node) {
-          const int32_t own = cluster_of[node];
-          float best = 0;
-          tally.AddLinksOf(level, node, cluster_of);
-          tally.Drain([&](int32_t cluster, float weight) {
-            const float joined = volume[cluster] + (cluster == own ? 0 : level.volumes[node]);
-            const float score = weight / (joined + scale);
-            if (score > best || (score == best && cluster == own)) {
-              best = score;
-              wanted[node] = cluster;
-            }
-          });
+    for (int32_t first = 0; first < members.rows; first += run_length) {
+      const int32_t end = std::min(first + run_length, members.rows);
+      if (!level.fits_cache()) {
+        const std::span nodes(members.Row(first).data(),
+                              members.offsets[end] - members.offsets[first]);
+        ForEachRow(level.graph, nodes, [&](int32_t node) {
+          for (const int32_t other : level.graph.Row(node)) __builtin_prefetch(&cluster_of[other]);
         });
       }
-#pragma omp single
-      {
-        for (int64_t first = start; first < level.size(); first += stride) {
-          for_run(first, [&](int32_t node) {
-            if (wanted[node] == cluster_of[node]) return;
-            volume[cluster_of[node]] -= level.volumes[node];
-            volume[wanted[node]] += level.volumes[node];
-            cluster_of[node] = wanted[node];
-            ++moves;
-          });
+      for (int32_t cluster = first; cluster < end; ++cluster) {
+        links.clear();
+        tally.Sum(members.Row(cluster), [&](int32_t other, int64_t weight) {
+          if (other != cluster) links.push_back(weight << 32 | other);
+        });
+        if (links.size() > kCoarseLinks) {
+          std::ranges::nth_element(links, links.begin() + kCoarseLinks, std::greater());
         }
-        if (step % kBatches == kBatches - 1)
-          settled = std::exchange(moves, 0) <= level.size() / 100;
+        links.resize(coarse.graph.Row(cluster).size(), cluster);
+        for (int32_t i = coarse.graph.offsets[cluster]; const int64_t link : links) {
+          coarse.graph.columns[i] = static_cast<int32_t>(link);
+          coarse.weights[i++] = static_cast<int32_t>(link >> 32);
+        }
       }
     }
   }
-  return cluster_of;
+  return coarse;
 }
 
-// Renumbers the clusters from 0 in the order of their first nodes, and lists each one's members.
-Csr Members(std::vector<int32_t>& cluster_of) {
-  std::vector<int32_t> number(cluster_of.size(), -1), nodes(cluster_of.size());
-  int32_t clusters = 0;
-  for (int32_t& cluster : cluster_of) {
-    if (number[cluster] < 0) number[cluster] = clusters++;
-    cluster = number[cluster];
+// The members of each of `clusters` in turn.
+std::vector<int32_t> Expand(const Level& level, const Csr& members,
+                            std::span<const int32_t> clusters, bool finest) {
+  std::vector<int32_t> starts(clusters.size() + 1), order = LargeVector<int32_t>(level.size());
+  for (size_t i = 0; i < clusters.size(); ++i) {
+    starts[i + 1] = starts[i] + std::ssize(members.Row(clusters[i]));
   }
-  std::iota(nodes.begin(), nodes.end(), 0);
-  return *CsrFromCoordinates<int32_t>(clusters, std::ssize(nodes), cluster_of, nodes, {});
-}
-
-// The graph whose nodes are the clusters. Loops fill the places that a node has no links for.
-Csr Contract(const Level& level, const Csr& members, std::span<const int32_t> cluster_of) {
-  Csr graph{.rows = members.rows,
-            .cols = members.rows,
-            .offsets = std::vector<int32_t>(members.rows + 1)};
-  for (int32_t node = 0; node < level.size(); ++node) {
-    int32_t& places = graph.offsets[cluster_of[node] + 1];
-    places += std::min(kCoarseLinks - places, level.offsets[node + 1] - level.offsets[node]);
-  }
-  std::partial_sum(graph.offsets.begin(), graph.offsets.end(), graph.offsets.begin());
-  graph.columns.resize(graph.entries());
-  auto& weights = graph.values.emplace<std::vector<float>>(graph.entries());
-#pragma omp parallel if (level.parallel())
-  {
-    Tally tally(members.rows);
-    std::vector<std::pair<float, int32_t>> found;
-#pragma omp for schedule(dynamic, 4)
-    for (int32_t cluster = 0; cluster < members.rows; ++cluster) {
-      found.clear();
-      for (const int32_t node : members.Row(cluster)) tally.AddLinksOf(level, node, cluster_of);
-      tally.Drain([&](int32_t other, float weight) {
-        if (other != cluster) found.emplace_back(weight, other);
-      });
-      const size_t places = graph.Row(cluster).size();
-      if (found.size() > places)
-        std::ranges::nth_element(found, found.begin() + places, std::greater());
-      found.resize(places, {0, cluster});
-      int32_t i = graph.offsets[cluster];
-      for (const auto& [weight, other] : found) {
-        graph.columns[i] = other;
-        weights[i++] = weight;
-      }
-    }
-  }
-  return graph;
-}
-
-std::vector<int32_t> OrderLevel(const Level& level, float scale, bool finest) {
-  std::vector<int32_t> cluster_of = Propagate(level, scale);
-  const Csr members = Members(cluster_of);
-  if (members.rows == level.size() || scale > 1e12F) return members.columns;
-
-  const Csr graph = Contract(level, members, cluster_of);
-  Level coarse{graph.offsets, graph.columns, std::get<std::vector<float>>(graph.values),
-               std::vector<float>(members.rows)};
-  for (int32_t node = 0; node < level.size(); ++node) {
-    coarse.volumes[cluster_of[node]] += level.volumes[node];
-  }
-  std::vector<int32_t> order;
-  bool rising = false;
-  for (const int32_t cluster : OrderLevel(coarse, scale * kScaleGrowth, false)) {
-    const auto first =
-        order.insert(order.end(), members.Row(cluster).begin(), members.Row(cluster).end());
+#pragma omp parallel for if (level.parallel()) schedule(dynamic, 16)
+  for (size_t i = 0; i < clusters.size(); ++i) {
+    const std::span nodes(order.begin() + starts[i], order.begin() + starts[i + 1]);
+    std::ranges::copy(members.Row(clusters[i]), nodes.begin());
     if (!finest) continue;
     // Rows of like length share the most. Turning about at each cluster keeps them adjacent.
-    rising = !rising;
-    std::stable_sort(first, order.end(), [&](int32_t a, int32_t b) {
-      return rising ? level.volumes[a] < level.volumes[b] : level.volumes[a] > level.volumes[b];
-    });
+    const int sign = i % 2 == 0 ? 1 : -1;
+    std::ranges::sort(nodes, {},
+                      [&](int32_t node) { return std::pair(sign * level.volumes[node], node); });
   }
   return order;
 }
 
+std::vector<int32_t> OrderLevel(const Level& level, float scale, bool finest) {
+  std::vector<int32_t> cluster_of = Propagation(level, scale).Run();
+  Csr members = Members(cluster_of);
+  if (members.rows == level.size() || scale > 1e12F) return std::move(members.columns);
+  const auto [graph, weights, volumes] = Contract(level, members, cluster_of);
+  return Expand(level, members, OrderLevel({graph, weights, volumes}, scale * kScaleGrowth, false),
+                finest);
+}
+
 std::vector<int32_t> OrderGraph(const Csr& graph) {
-  Level level{graph.offsets, graph.columns, {}, std::vector<float>(graph.rows)};
-  for (int32_t row = 0; row < graph.rows; ++row) level.volumes[row] = graph.Row(row).size();
-  return OrderLevel(level, kFirstScaleInRows * graph.entries() / std::max(graph.rows, 1), true);
+  std::vector<int32_t> volumes = LargeVector<int32_t>(graph.rows);
+  for (int32_t row = 0; row < graph.rows; ++row) volumes[row] = std::ssize(graph.Row(row));
+  const float scale = kFirstScaleInRows * graph.entries() / std::max(graph.rows, 1);
+  return OrderLevel({graph, {}, volumes}, scale, true);
 }
 
 // Rows and then columns as the nodes of one undirected graph.
 Csr Bipartite(const Csr& matrix) {
-  const Csr transposed = Transpose({matrix.rows, matrix.cols, matrix.offsets, matrix.columns});
-  Csr graph{matrix.rows + matrix.cols, matrix.rows + matrix.cols, matrix.offsets};
-  graph.columns.reserve(2 * matrix.columns.size());
-  for (const int32_t column : matrix.columns) graph.columns.push_back(matrix.rows + column);
-  graph.columns.insert(graph.columns.end(), transposed.columns.begin(), transposed.columns.end());
+  const Csr transposed = Transpose(matrix);
+  const int32_t nodes = matrix.rows + matrix.cols, entries = matrix.entries();
+  Csr graph{nodes, nodes, matrix.offsets, LargeVector<int32_t>(2 * entries)};
   for (const int32_t end : std::span(transposed.offsets).subspan(1)) {
-    graph.offsets.push_back(matrix.entries() + end);
+    graph.offsets.push_back(entries + end);
+  }
+#pragma omp parallel for if (entries > kParallelLinks)
+  for (int32_t i = 0; i < entries; ++i) {
+    graph.columns[i] = matrix.rows + matrix.columns[i];
+    graph.columns[entries + i] = transposed.columns[i];
   }
   return graph;
 }

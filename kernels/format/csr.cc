@@ -7,7 +7,9 @@
 #include <type_traits>
 #include <utility>
 
+#include "common/large_vector.h"
 #include "common/status.h"
+#include "kernels/format/counting_sort.h"
 #include "kernels/format/if_weighted.h"
 
 namespace tilegraph::kernels {
@@ -56,21 +58,12 @@ absl::Status CheckOffsets(std::span<const Index> offsets, int64_t rows, int64_t 
   return absl::OkStatus();
 }
 
-// Where each key's group begins, and the last one ends, once the keys are sorted.
 template <typename Index>
-std::vector<int32_t> OffsetsOf(std::span<const Index> keys, int32_t groups) {
-  std::vector<int32_t> offsets(groups + 1);
-  for (const Index key : keys) ++offsets[key + 1];
-  std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
-  return offsets;
-}
-
-template <typename Out, typename In>
-std::vector<Out> Select(std::span<const In> from, std::span<const int32_t> positions) {
-  std::vector<Out> selected(positions.size());
-#pragma omp parallel for if (positions.size() > kParallelEntries)
-  for (size_t i = 0; i < positions.size(); ++i) selected[i] = static_cast<Out>(from[positions[i]]);
-  return selected;
+std::vector<int32_t> Narrow(std::span<const Index> indices) {
+  std::vector<int32_t> narrow;
+  ReserveLarge(narrow, indices.size());
+  narrow.assign(indices.begin(), indices.end());
+  return narrow;
 }
 
 // Sorts the columns of each row, and `positions` with them. Empty positions stand for 0, 1, 2...
@@ -83,7 +76,7 @@ void SortRows(Csr& matrix, std::vector<int32_t>& positions) {
   }
   if (sorted) return;
   if (positions.empty()) {
-    positions.resize(matrix.entries());
+    positions = LargeVector<int32_t>(matrix.entries());
     std::iota(positions.begin(), positions.end(), 0);
   }
   std::vector<int64_t> keys;
@@ -150,7 +143,9 @@ std::optional<DType> TypeOf(const Values& values) {
 Values Take(const Values& values, std::span<const int32_t> positions) {
   Values taken;
   IfWeighted(values, [&]<typename T>(const std::vector<T>& held) {
-    taken = Select<T>(std::span(held), positions);
+    std::vector<T>& chosen = taken.emplace<std::vector<T>>(LargeVector<T>(positions.size()));
+#pragma omp parallel for if (positions.size() > kParallelEntries)
+    for (size_t i = 0; i < positions.size(); ++i) chosen[i] = held[positions[i]];
   });
   return taken;
 }
@@ -176,8 +171,8 @@ absl::StatusOr<Csr> CsrFromCompressed(int64_t rows, int64_t cols, std::span<cons
   TG_RETURN_IF_ERROR(CheckIndices(columns, cols, "column"));
   Csr matrix{.rows = static_cast<int32_t>(rows),
              .cols = static_cast<int32_t>(cols),
-             .offsets = std::vector<int32_t>(offsets.begin(), offsets.end()),
-             .columns = std::vector<int32_t>(columns.begin(), columns.end())};
+             .offsets = Narrow(offsets),
+             .columns = Narrow(columns)};
   return Finish(std::move(matrix), {}, std::move(values), origins);
 }
 
@@ -193,10 +188,18 @@ absl::StatusOr<Csr> CsrFromCoordinates(int64_t rows, int64_t cols,
   }
   TG_RETURN_IF_ERROR(CheckIndices(row_indices, rows, "row"));
   TG_RETURN_IF_ERROR(CheckIndices(columns, cols, "column"));
-  Csr matrix{static_cast<int32_t>(rows), static_cast<int32_t>(cols), OffsetsOf(row_indices, rows)};
-  std::vector<int32_t> next(matrix.offsets), positions(columns.size());
-  for (int32_t i = 0; i < std::ssize(columns); ++i) positions[next[row_indices[i]]++] = i;
-  matrix.columns = Select<int32_t>(columns, positions);
+  Csr matrix{.rows = static_cast<int32_t>(rows),
+             .cols = static_cast<int32_t>(cols),
+             .columns = LargeVector<int32_t>(columns.size())};
+  std::vector<int32_t> positions = LargeVector<int32_t>(columns.size());
+  const auto move = [&](int32_t begin, int32_t end, std::span<int32_t> next) {
+    for (int32_t i = begin; i < end; ++i) {
+      const int32_t place = next[row_indices[i]]++;
+      matrix.columns[place] = static_cast<int32_t>(columns[i]);
+      positions[place] = i;
+    }
+  };
+  matrix.offsets = CountingSort(row_indices, matrix.rows, move);
   return Finish(std::move(matrix), std::move(positions), std::move(values), origins);
 }
 
@@ -214,16 +217,18 @@ template absl::StatusOr<Csr> CsrFromCoordinates(int64_t, int64_t, std::span<cons
                                                 std::vector<int32_t>*);
 
 Csr Transpose(const Csr& matrix) {
-  Csr result{matrix.cols, matrix.rows, OffsetsOf<int32_t>(matrix.columns, matrix.cols),
-             std::vector<int32_t>(matrix.entries())};
-  std::vector<int32_t> next(result.offsets), positions(matrix.binary() ? 0 : matrix.entries());
-  for (int32_t row = 0; row < matrix.rows; ++row) {
-    for (int32_t i = matrix.offsets[row]; i < matrix.offsets[row + 1]; ++i) {
+  Csr result{
+      .rows = matrix.cols, .cols = matrix.rows, .columns = LargeVector<int32_t>(matrix.entries())};
+  std::vector<int32_t> positions = LargeVector<int32_t>(matrix.binary() ? 0 : matrix.entries());
+  const auto move = [&](int32_t begin, int32_t end, std::span<int32_t> next) {
+    for (int32_t i = begin, row = 0; i < end; ++i) {
+      while (matrix.offsets[row + 1] <= i) ++row;
       const int32_t place = next[matrix.columns[i]]++;
       result.columns[place] = row;
       if (!positions.empty()) positions[place] = i;
     }
-  }
+  };
+  result.offsets = CountingSort<int32_t>(matrix.columns, matrix.cols, move);
   result.values = Take(matrix.values, positions);
   return result;
 }

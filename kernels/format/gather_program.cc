@@ -6,6 +6,7 @@
 #include <ranges>
 #include <utility>
 
+#include "common/large_vector.h"
 #include "kernels/format/arithmetic.h"
 #include "kernels/format/if_weighted.h"
 
@@ -198,6 +199,7 @@ GatherProgram BuildGatherProgram(const Csr& matrix, std::span<const int32_t> row
   std::vector<Packer> packed(chunks.size(), Packer(shape));
 #pragma omp parallel for schedule(dynamic) if (chunks.size() > 1)
   for (size_t i = 0; i < chunks.size(); ++i) {
+    packed[i].placements.reserve(chunks[i].size());
     for (const Piece& piece : chunks[i]) packed[i].Add(piece);
     packed[i].Finish();
   }
@@ -210,9 +212,10 @@ GatherProgram BuildGatherProgram(const Csr& matrix, std::span<const int32_t> row
     }
     starts.push_back(starts.back() + chunk.steps);
   }
-  program.words.assign(starts.back() * kStrands, GatherProgram::kSkip);
-  IfWeighted(matrix.values,
-             [&]<typename Held>(const Held&) { program.values = Held(program.words.size()); });
+  program.words = LargeVector(starts.back() * kStrands, GatherProgram::kSkip);
+  IfWeighted(matrix.values, [&]<typename T>(const std::vector<T>&) {
+    program.values = LargeVector<T>(program.words.size());
+  });
 #pragma omp parallel for schedule(dynamic) if (chunks.size() > 1)
   for (size_t i = 0; i < chunks.size(); ++i) {
     const std::vector<Placement>& placements = packed[i].placements;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "common/large_vector.h"
 #include "kernels/format/weight_of.h"
 
 namespace tilegraph::kernels {
@@ -191,7 +192,7 @@ void ReserveFor(std::span<const Tiles> parts, std::vector<T> Tiles::* array, siz
                 Tiles& whole) {
   size_t size = spare;
   for (const Tiles& part : parts) size += (part.*array).size();
-  (whole.*array).reserve(size);
+  ReserveLarge(whole.*array, size);
 }
 
 }  // namespace

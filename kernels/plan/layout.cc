@@ -84,15 +84,19 @@ LayoutPlan PlanLayout(const Csr& matrix, std::span<const int32_t> order, const G
   const std::optional<WeightScale> scale = weighted ? ScaleForTiles(matrix) : WeightScale();
   if (!scale) return PlanWithoutTiles(matrix, order, gpu);
 
+  std::vector<RowGroup> tiled_windows;
   std::vector<int32_t> tiled, gathered;
   for (const RowGroup& window : windows) {
     const Cycles cycles = CyclesOf(window, weighted);
-    auto& rows = tiling == Tiling::kAll || cycles.tiled < cycles.gathered ? tiled : gathered;
+    const bool tile = tiling == Tiling::kAll || cycles.tiled < cycles.gathered;
+    if (tile) tiled_windows.push_back(window);
+    auto& rows = tile ? tiled : gathered;
     rows.insert(rows.end(), window.rows.begin(), window.rows.end());
   }
-  OrderForTiles(matrix, tiled);
+  if (OrderForTiles(matrix, tiled))
+    tiled_windows = MeasureGroups(matrix, tiled, Tiles::kWindowRows);
   LayoutPlan plan = PlanGathering(matrix, std::move(gathered), gpu);
-  plan.windows = ShareOut(MeasureGroups(matrix, tiled, Tiles::kWindowRows), weighted, gpu);
+  plan.windows = ShareOut(std::move(tiled_windows), weighted, gpu);
   plan.weight_scale = *scale;
   plan.tiled_entries = EntriesOf(matrix, tiled);
   return plan;

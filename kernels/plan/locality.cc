@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <numeric>
 
+#include "common/large_vector.h"
 #include "kernels/format/bisection.h"
 #include "kernels/format/clustering.h"
+#include "kernels/format/for_each_row.h"
 #include "kernels/format/tiles.h"
 
 namespace tilegraph::kernels {
@@ -49,7 +51,7 @@ std::vector<RowGroup> MeasureGroups(const Csr& matrix, std::span<const int32_t> 
 #pragma omp for schedule(dynamic)
     for (RowGroup& group : groups) {
       int64_t columns = 0;
-      for (const int32_t row : group.rows) {
+      ForEachRow(matrix, group.rows, [&](int32_t row) {
         int32_t previous = -1;
         for (const int32_t column : matrix.Row(row)) {
           const uint64_t bit = uint64_t{1} << (column & 63);
@@ -57,8 +59,12 @@ std::vector<RowGroup> MeasureGroups(const Csr& matrix, std::span<const int32_t> 
           seen[column >> 6] |= bit;
           previous = column;
         }
-      }
+      });
       group.columns = columns;
+      if (group.entries > std::ssize(seen) / 8) {  // then it is quicker to clear all
+        std::ranges::fill(seen, 0);
+        continue;
+      }
       for (const int32_t row : group.rows) {
         for (const int32_t column : matrix.Row(row)) seen[column >> 6] = 0;
       }
@@ -72,14 +78,13 @@ int64_t TotalColumns(std::span<const RowGroup> groups) {
                                [](const RowGroup& group) { return group.columns; });
 }
 
-std::vector<int32_t> ExtendOrder(std::vector<int32_t> start, int32_t rows) {
-  const int32_t known = std::ssize(start);
-  start.resize(rows);
-  std::iota(start.begin() + known, start.end(), known);
-  return start;
+std::vector<int32_t> ExtendOrder(std::span<const int32_t> start, int32_t rows) {
+  std::vector<int32_t> order = LargeVector<int32_t>(rows);
+  std::iota(std::ranges::copy(start, order.begin()).out, order.end(), std::ssize(start));
+  return order;
 }
 
-void OrderForTiles(const Csr& matrix, std::span<int32_t> rows) {
+bool OrderForTiles(const Csr& matrix, std::span<int32_t> rows) {
   const std::span middle = rows.subspan(rows.size() / 2 / kSampleRows * kSampleRows);
   const std::span sample = middle.first(std::min(middle.size(), kSampleRows));
   const auto columns = [&](std::span<const int32_t> order) {
@@ -87,12 +92,11 @@ void OrderForTiles(const Csr& matrix, std::span<int32_t> rows) {
   };
   std::vector<int32_t> refined(sample.begin(), sample.end());
   RefineOrder(matrix, refined);
-  if (columns(refined) > 0.96 * columns(sample)) return;
-  if (refined.size() == rows.size()) {
-    std::ranges::copy(refined, rows.begin());
-  } else {
-    RefineOrder(matrix, rows);
-  }
+  if (columns(refined) > 0.96 * columns(sample)) return false;
+  RefineOrder(matrix, {rows.begin(), sample.begin()});
+  std::ranges::copy(refined, sample.begin());
+  RefineOrder(matrix, {sample.end(), rows.end()});
+  return true;
 }
 
 std::vector<int32_t> ChooseRowOrder(const Csr& matrix) {

@@ -129,6 +129,24 @@ TEST(Csr, SortsRowsAndKeepsRepeatsInTheirOrder) {
   EXPECT_THAT(std::get<std::vector<float>>(transposed.values), ElementsAre(7, 6, 5, 8));
 }
 
+TEST(Csr, SortsManyEntriesAsAStableSortDoes) {
+  std::mt19937 random(6);  // NOLINT(bugprone-random-generator-seed): tests repeat
+  Indices rows(100'000), columns(rows.size());
+  for (int64_t& row : rows) row = random() % 300 * 2;
+  for (int64_t& column : columns) column = random() % 200 * 3;
+  std::vector<int32_t> origins, expected = ExtendOrder({}, rows.size());
+  const std::vector<float> values(expected.begin(), expected.end());
+  std::ranges::stable_sort(expected, {}, [&](int32_t i) { return std::pair(rows[i], columns[i]); });
+  ASSERT_OK_AND_ASSIGN(const Csr matrix,
+                       CsrFromCoordinates<int64_t>(601, 700, rows, columns, values, &origins));
+  EXPECT_TRUE(origins == expected);
+  ASSERT_OK_AND_ASSIGN(const Csr swapped,
+                       CsrFromCoordinates<int64_t>(700, 601, columns, rows, values));
+  const Csr transposed = Transpose(matrix);
+  EXPECT_TRUE(transposed.offsets == swapped.offsets && transposed.columns == swapped.columns &&
+              transposed.values == swapped.values);
+}
+
 TEST(Csr, IsSymmetricOnlyWithEqualValuesAndRepeats) {
   const auto symmetric = [](const Indices& rows, const Indices& columns, Values values = {}) {
     return IsSymmetric(CsrFromCoordinates<int64_t>(3, 3, rows, columns, std::move(values)).value());

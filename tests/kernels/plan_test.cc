@@ -1,4 +1,6 @@
 // The selector and the planner, which need no GPU.
+#include <omp.h>
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -164,6 +166,17 @@ TEST_F(PlannerTest, FindsHiddenCommunities) {
   std::ranges::sort(sorted);
   ASSERT_EQ(sorted, own);
   EXPECT_LT(WindowColumns(hidden, order), 1.5 * WindowColumns(plain, own));
+}
+
+TEST_F(PlannerTest, OrdersAlikeOnAnyNumberOfThreads) {
+  const Csr matrix = RandomMatrix({"hidden", 70'000, 70'000, 6, 128, 0, true}, random_);
+  const int usual = omp_get_max_threads();
+  omp_set_num_threads(1);
+  const std::vector<int32_t> alone = ChooseRowOrder(matrix);
+  omp_set_num_threads(5);
+  const std::vector<int32_t> together = ChooseRowOrder(matrix);
+  omp_set_num_threads(usual);
+  EXPECT_TRUE(std::ssize(alone) == matrix.rows && alone == together);
 }
 
 }  // namespace
