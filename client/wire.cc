@@ -1,11 +1,11 @@
 #include "client/wire.h"
 
 #include <bit>
-#include <cstring>
 #include <string>
 #include <utility>
 
 #include "common/status.h"
+#include "common/text_tensor.h"
 
 namespace tilegraph::client {
 namespace {
@@ -21,19 +21,6 @@ constexpr std::pair<DType, v1::DataType> kTypes[] = {
     {DType::kInt32, v1::DATA_TYPE_INT32},         {DType::kInt64, v1::DATA_TYPE_INT64},
     {DType::kUInt8, v1::DATA_TYPE_UINT8}};
 
-absl::StatusOr<formats::NodeIds> DecodeText(std::string_view bytes) {
-  std::vector<std::string> ids;
-  uint32_t length = 0;
-  while (bytes.size() >= sizeof length) {
-    std::memcpy(&length, bytes.data(), sizeof length);
-    if (length > bytes.size() - sizeof length) break;
-    ids.emplace_back(bytes.substr(sizeof length, length));
-    bytes.remove_prefix(sizeof length + length);
-  }
-  if (!bytes.empty()) return absl::DataLossError("the server's text tensor is cut short");
-  return ids;
-}
-
 }  // namespace
 
 absl::StatusOr<WireTensor> ToWire(const formats::Array& array) {
@@ -48,12 +35,7 @@ WireTensor ToWire(const formats::NodeIds& ids) {
   if (const auto* integers = std::get_if<std::vector<int64_t>>(&ids)) {
     return {v1::DATA_TYPE_INT64, shape, formats::Bytes::Of(*integers)};
   }
-  std::string bytes;
-  for (const std::string& id : std::get<std::vector<std::string>>(ids)) {
-    const auto length = static_cast<uint32_t>(id.size());
-    bytes.append(reinterpret_cast<const char*>(&length), sizeof length).append(id);
-  }
-  return {v1::DATA_TYPE_TEXT, shape, formats::Bytes::Of(std::move(bytes))};
+  return {v1::DATA_TYPE_TEXT, shape, formats::Bytes::Of(JoinTexts(std::get<1>(ids)))};
 }
 
 absl::StatusOr<formats::Array> ToArray(WireTensor tensor) {
@@ -66,7 +48,9 @@ absl::StatusOr<formats::Array> ToArray(WireTensor tensor) {
 }
 
 absl::StatusOr<formats::NodeIds> ToIds(WireTensor tensor) {
-  if (tensor.type == v1::DATA_TYPE_TEXT) return DecodeText(tensor.data.view());
+  if (tensor.type == v1::DATA_TYPE_TEXT && tensor.shape.size() == 1) {
+    return SplitTexts(tensor.data.view(), tensor.shape[0]);
+  }
   TG_ASSIGN_OR_RETURN(const formats::Array array, ToArray(std::move(tensor)));
   return formats::ToVector<int64_t>(array);
 }

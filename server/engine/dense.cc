@@ -4,10 +4,10 @@
 #include <ATen/ops/from_blob.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "absl/strings/str_join.h"
 #include "common/status.h"
+#include "common/text_tensor.h"
 
 namespace tilegraph::engine {
 namespace {
@@ -20,24 +20,6 @@ std::string Describe(at::ScalarType type, at::IntArrayRef shape, std::optional<i
 at::Tensor Adopt(std::string bytes, at::IntArrayRef shape, at::ScalarType type) {
   const auto owner = std::make_shared<std::string>(std::move(bytes));
   return DenseSharing(owner, owner->data(), shape, type).tensor;
-}
-
-absl::StatusOr<store::Ids> SplitTexts(std::string_view bytes, int64_t count,
-                                      const base::Limits& limits) {
-  std::vector<std::string> texts;
-  texts.reserve(count);
-  while (std::ssize(texts) < count) {
-    uint32_t length = 0;
-    if (bytes.size() >= sizeof length) std::memcpy(&length, bytes.data(), sizeof length);
-    if (bytes.size() < sizeof length + length) {
-      return Invalid("text ", texts.size(), " of ", count, " runs past the end of the tensor");
-    }
-    TG_RETURN_IF_ERROR(limits.node_name_length.Check(length));
-    texts.emplace_back(bytes.substr(sizeof length, length));
-    bytes.remove_prefix(sizeof length + length);
-  }
-  if (!bytes.empty()) return Invalid(bytes.size(), " bytes follow the last of ", count, " texts");
-  return texts;
 }
 
 template <typename Integer>
@@ -96,8 +78,13 @@ absl::StatusOr<store::Ids> IdsFrom(const Dense& dense, const base::Limits& limit
   if (!dense.defined()) return store::Ids();
   const at::Tensor& tensor = dense.tensor;
   if (dense.texts) {
-    return SplitTexts({static_cast<const char*>(tensor.const_data_ptr()), tensor.nbytes()},
-                      *dense.texts, limits);
+    const std::string_view bytes(static_cast<const char*>(tensor.const_data_ptr()),
+                                 tensor.nbytes());
+    TG_ASSIGN_OR_RETURN(std::vector<std::string> texts, SplitTexts(bytes, *dense.texts));
+    for (const std::string& text : texts) {
+      TG_RETURN_IF_ERROR(limits.node_name_length.Check(std::ssize(text)));
+    }
+    return texts;
   }
   if (tensor.dim() == 1 && tensor.scalar_type() == at::kLong) return Widen<int64_t>(tensor);
   if (tensor.dim() == 1 && tensor.scalar_type() == at::kInt) return Widen<int32_t>(tensor);
@@ -107,11 +94,7 @@ absl::StatusOr<store::Ids> IdsFrom(const Dense& dense, const base::Limits& limit
 Dense DenseOf(const store::Ids& ids) {
   if (const auto* integers = std::get_if<std::vector<int64_t>>(&ids)) return DenseOf(*integers);
   const auto& texts = std::get<std::vector<std::string>>(ids);
-  std::string bytes;
-  for (const std::string& text : texts) {
-    const auto length = static_cast<uint32_t>(text.size());
-    bytes.append(reinterpret_cast<const char*>(&length), sizeof length).append(text);
-  }
+  std::string bytes = JoinTexts(texts);
   const int64_t size = std::ssize(bytes);
   return {.tensor = Adopt(std::move(bytes), size, at::kByte), .texts = std::ssize(texts)};
 }

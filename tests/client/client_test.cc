@@ -221,7 +221,7 @@ TEST(WireTest, TextIsLengthPrefixed) {
   EXPECT_EQ(tensor.data.view(), std::string_view("\2\0\0\0ab\0\0\0\0\2\0\0\0é", 16));
   EXPECT_EQ(*ToIds(tensor), ids);
   tensor.data = tensor.data.Slice(0, 15);
-  EXPECT_THAT(ToIds(tensor), FailsWith(StatusCode::kDataLoss, "cut short"));
+  EXPECT_THAT(ToIds(tensor), FailsWith(StatusCode::kInvalidArgument, "text 2 of 3 runs past"));
 }
 
 TEST(LatenciesTest, QuantilesAreAtMostOnePercentHigh) {
