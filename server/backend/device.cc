@@ -225,6 +225,10 @@ void Device::CopyOut(void* host, const void* device, size_t bytes) const {
   if (bytes > 0) CurrentLease().stream->CopyOut(host, device, bytes);
 }
 
+absl::Cord Device::Fetch(const void* device, size_t bytes) const {
+  return CurrentLease().stream->Fetch(device, bytes);
+}
+
 at::Tensor Device::Upload(const void* host, c10::IntArrayRef shape, c10::ScalarType type) const {
   at::Tensor tensor = at::empty(shape, at::dtype(type).device(torch_device()));
   CopyIn(tensor.mutable_data_ptr(), host, tensor.nbytes());

@@ -13,6 +13,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/cord.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
 #include "kernels/format/context.h"
@@ -84,9 +85,12 @@ class Device {
   void NoteKernel(std::string_view name) const;
 
   // Copies between ordinary host memory and this device, through pinned buffers. CopyIn returns
-  // once `host` has been read, without waiting for the device; CopyOut once `host` is written.
+  // once `host` has been read, which for a small copy is before the device has it; CopyOut once
+  // `host` is written.
   void CopyIn(void* device, const void* host, size_t bytes) const;
   void CopyOut(void* host, const void* device, size_t bytes) const;
+  // As CopyOut, but lends the buffers themselves, which saves a copy. For bytes that are soon sent.
+  absl::Cord Fetch(const void* device, size_t bytes) const;
 
   // A new tensor on this device with a copy of `host`.
   at::Tensor Upload(const void* host, c10::IntArrayRef shape, c10::ScalarType type) const;

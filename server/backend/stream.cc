@@ -1,8 +1,15 @@
 #include "server/backend/stream.h"
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <cstring>
+#include <utility>
+#include <vector>
+
+#include "absl/base/no_destructor.h"
+#include "absl/synchronization/mutex.h"
+#include "common/parallel.h"
 
 #if TILEGRAPH_CUDA
 #include <c10/cuda/CUDACachingAllocator.h>
@@ -28,32 +35,63 @@ class CpuStream final : public Stream {
   void CopyOut(void* host, const void* device, size_t bytes) override {
     std::memcpy(host, device, bytes);
   }
+  absl::Cord Fetch(const void* device, size_t bytes) override {
+    return absl::Cord(std::string_view(static_cast<const char*>(device), bytes));
+  }
   CUstream_st* handle() const override { return nullptr; }
 };
 
 #if TILEGRAPH_CUDA
 
+constexpr size_t kPieceBytes = size_t{2} << 20;  // of each pinned buffer
+
 using Event = std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)>;
 
-Event NewEvent(unsigned flags) {
+Event NewEvent() {
   cudaEvent_t event = nullptr;
-  C10_CUDA_CHECK(cudaEventCreateWithFlags(&event, flags));
+  C10_CUDA_CHECK(cudaEventCreate(&event));
   return {event, &cudaEventDestroy};
 }
 
-// Transfers alternate between two pinned buffers: the host works on one while the GPU copies the
-// other. Pinning whole tensors instead would cost more than copying them.
-struct PinnedBuffer {
-  static constexpr size_t kBytes = size_t{2} << 20;
+using Pinned = std::unique_ptr<char, decltype(&cudaFreeHost)>;
 
-  PinnedBuffer() {
-    void* bytes = nullptr;
-    C10_CUDA_CHECK(cudaMallocHost(&bytes, kBytes));
-    data.reset(static_cast<char*>(bytes));
+Pinned NewPinned(size_t bytes) {
+  void* data = nullptr;
+  C10_CUDA_CHECK(cudaHostAlloc(&data, bytes, cudaHostAllocPortable));
+  return {static_cast<char*>(data), &cudaFreeHost};
+}
+
+// The host memory that large transfers pass through, a piece at a time. Pinning whole tensors
+// instead would cost more than copying them.
+class StagingPool {
+ public:
+  static StagingPool& Get() {
+    static absl::NoDestructor<StagingPool> pool;
+    return *pool;
   }
 
-  std::unique_ptr<char, decltype(&cudaFreeHost)> data{nullptr, &cudaFreeHost};
-  Event copied = NewEvent(cudaEventDisableTiming);
+  StagingPool() {
+    for (size_t i = 0; i < kPieces; ++i) idle_.push_back(pinned_.get() + i * kPieceBytes);
+  }
+
+  // A slow reader keeps its pieces, so nobody waits for one: CUDA takes ordinary memory too.
+  std::shared_ptr<char[]> Borrow() {
+    const absl::MutexLock lock(mutex_);
+    if (idle_.empty()) return std::make_shared_for_overwrite<char[]>(kPieceBytes);
+    char* piece = idle_.back();
+    idle_.pop_back();
+    return {piece, [this](char* returned) {
+              const absl::MutexLock relock(mutex_);
+              idle_.push_back(returned);
+            }};
+  }
+
+ private:
+  static constexpr size_t kPieces = 32;
+
+  const Pinned pinned_ = NewPinned(kPieces * kPieceBytes);
+  absl::Mutex mutex_;
+  std::vector<char*> idle_ ABSL_GUARDED_BY(mutex_);  // the last is the likeliest to be in a cache
 };
 
 class CudaStream final : public Stream {
@@ -63,8 +101,8 @@ class CudaStream final : public Stream {
   void Enqueue(absl::FunctionRef<void()> work, absl::Duration* elapsed) override {
     const c10::cuda::CUDAStreamGuard guard(stream_);
     if (elapsed == nullptr) return work();
-    const Event start = NewEvent(cudaEventDefault);
-    const Event stop = NewEvent(cudaEventDefault);
+    const Event start = NewEvent();
+    const Event stop = NewEvent();
     C10_CUDA_CHECK(cudaEventRecord(start.get(), stream_));
     work();
     C10_CUDA_CHECK(cudaEventRecord(stop.get(), stream_));
@@ -79,57 +117,79 @@ class CudaStream final : public Stream {
     // An error that leaves the context sound has been reported already, and must not be blamed on
     // the next launch. One that poisons it is returned by every later call.
     static_cast<void>(cudaGetLastError());
-    C10_CUDA_CHECK(cudaStreamSynchronize(stream_));
+    Wait();
     filled_ = 0;
   }
 
-  // Small copies share a buffer, so that they do not wait for the kernels between them.
+  // Small copies share the stream's buffer, so that they do not wait for the kernels between them.
   void CopyIn(void* device, const void* host, size_t bytes) override {
-    for (size_t done = 0; done < bytes;) {
-      if (filled_ == PinnedBuffer::kBytes) {
-        C10_CUDA_CHECK(cudaEventRecord(buffers_[filling_].copied.get(), stream_));
-        filling_ ^= 1;
-        filled_ = 0;
-        C10_CUDA_CHECK(cudaEventSynchronize(buffers_[filling_].copied.get()));
-      }
-      const size_t piece = std::min(bytes - done, PinnedBuffer::kBytes - filled_);
-      char* pinned = buffers_[filling_].data.get() + filled_;
-      std::memcpy(pinned, static_cast<const char*>(host) + done, piece);
-      C10_CUDA_CHECK(cudaMemcpyAsync(static_cast<char*>(device) + done, pinned, piece,
-                                     cudaMemcpyHostToDevice, stream_));
-      filled_ += piece;
-      done += piece;
+    if (bytes > kPieceBytes) {
+      return InPieces(bytes, [&](char* piece, size_t offset, size_t length) {
+        std::memcpy(piece, static_cast<const char*>(host) + offset, length);
+        Copy(static_cast<char*>(device) + offset, piece, length, cudaMemcpyHostToDevice);
+        Wait();
+      });
     }
+    if (filled_ + bytes > kPieceBytes) {
+      Wait();
+      filled_ = 0;
+    }
+    char* staged = buffer_.get() + std::exchange(filled_, filled_ + bytes);
+    std::memcpy(staged, host, bytes);
+    Copy(device, staged, bytes, cudaMemcpyHostToDevice);
   }
 
-  // The stream's order keeps these copies from overwriting what CopyIn left in the buffers.
+  // The stream's order keeps this from overwriting what CopyIn left in the buffer.
   void CopyOut(void* host, const void* device, size_t bytes) override {
-    constexpr size_t kPiece = PinnedBuffer::kBytes;
-    const auto buffer_at = [&](size_t offset) -> PinnedBuffer& {
-      return buffers_[offset / kPiece % 2];
+    const auto copy = [&](char* staged, size_t offset, size_t length) {
+      Copy(staged, static_cast<const char*>(device) + offset, length, cudaMemcpyDeviceToHost);
+      Wait();
+      std::memcpy(static_cast<char*>(host) + offset, staged, length);
     };
-    const auto fetch = [&](size_t offset) {
-      if (offset >= bytes) return;
-      C10_CUDA_CHECK(
-          cudaMemcpyAsync(buffer_at(offset).data.get(), static_cast<const char*>(device) + offset,
-                          std::min(kPiece, bytes - offset), cudaMemcpyDeviceToHost, stream_));
-      C10_CUDA_CHECK(cudaEventRecord(buffer_at(offset).copied.get(), stream_));
-    };
-    fetch(0);
-    for (size_t offset = 0; offset < bytes; offset += kPiece) {
-      fetch(offset + kPiece);
-      C10_CUDA_CHECK(cudaEventSynchronize(buffer_at(offset).copied.get()));
-      std::memcpy(static_cast<char*>(host) + offset, buffer_at(offset).data.get(),
-                  std::min(kPiece, bytes - offset));
+    bytes > kPieceBytes ? InPieces(bytes, copy) : copy(buffer_.get(), 0, bytes);
+  }
+
+  absl::Cord Fetch(const void* device, size_t bytes) override {
+    std::vector<std::shared_ptr<char[]>> pieces;
+    for (size_t offset = 0; offset < bytes; offset += kPieceBytes) {
+      Copy(pieces.emplace_back(pool_.Borrow()).get(), static_cast<const char*>(device) + offset,
+           std::min(kPieceBytes, bytes - offset), cudaMemcpyDeviceToHost);
     }
+    Wait();  // before the cord sees them, as it copies a short one
+    absl::Cord fetched;
+    for (const std::shared_ptr<char[]>& piece : pieces) {
+      const std::string_view filled(piece.get(), std::min(kPieceBytes, bytes - fetched.size()));
+      fetched.Append(absl::MakeCordFromExternal(filled, [piece] {}));
+    }
+    return fetched;
   }
 
   CUstream_st* handle() const override { return stream_; }
 
  private:
+  static constexpr size_t kCopyingThreads = 8;  // one core copies at a fifth of the rate of the bus
+
+  void Copy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) const {
+    C10_CUDA_CHECK(cudaMemcpyAsync(to, from, bytes, kind, stream_));
+  }
+  void Wait() const { C10_CUDA_CHECK(cudaStreamSynchronize(stream_)); }
+
+  // Calls `move` for each piece of a transfer, from several threads, with memory to stage it in.
+  void InPieces(size_t bytes,
+                absl::FunctionRef<void(char* staged, size_t offset, size_t length)> move) const {
+    std::atomic<size_t> next = 0;
+    ParallelFor(std::min(bytes / kPieceBytes, kCopyingThreads), [&](int64_t /*thread*/) {
+      const c10::cuda::CUDAGuard guard(stream_.device());
+      const std::shared_ptr<char[]> staged = pool_.Borrow();
+      for (size_t offset; (offset = next.fetch_add(kPieceBytes)) < bytes;) {
+        move(staged.get(), offset, std::min(kPieceBytes, bytes - offset));
+      }
+    });
+  }
+
   const c10::cuda::CUDAStream stream_;
-  PinnedBuffer buffers_[2];
-  int filling_ = 0;
+  StagingPool& pool_ = StagingPool::Get();
+  const Pinned buffer_ = NewPinned(kPieceBytes);
   size_t filled_ = 0;
 };
 

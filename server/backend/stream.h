@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "absl/functional/function_ref.h"
+#include "absl/strings/cord.h"
 #include "absl/time/time.h"
 #include "kernels/format/context.h"
 #include "kernels/plan/gpu.h"
@@ -28,6 +29,7 @@ class Stream {
 
   virtual void CopyIn(void* device, const void* host, size_t bytes) = 0;
   virtual void CopyOut(void* host, const void* device, size_t bytes) = 0;
+  virtual absl::Cord Fetch(const void* device, size_t bytes) = 0;
   virtual CUstream_st* handle() const = 0;
 };
 

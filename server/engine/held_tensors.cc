@@ -197,14 +197,13 @@ absl::StatusOr<absl::Cord> ReadRange(const Dense& dense, int64_t offset, int64_t
   const std::string_view range(static_cast<const char*>(dense.tensor.const_data_ptr()) + offset,
                                length);
   if (dense.tensor.is_cpu()) return absl::MakeCordFromExternal(range, [tensor = dense.tensor] {});
-  auto copy = std::make_unique_for_overwrite<char[]>(length);
+  absl::Cord fetched;
   const auto download = [&] {
-    dense.device->CopyOut(copy.get(), range.data(), length);
+    fetched = dense.device->Fetch(range.data(), length);
     return absl::OkStatus();
   };
   TG_RETURN_IF_ERROR(dense.device->Run(download, {.urgent = true}));
-  const std::string_view copied(copy.get(), length);
-  return absl::MakeCordFromExternal(copied, [copy = std::move(copy)] {});
+  return fetched;
 }
 
 }  // namespace tilegraph::engine

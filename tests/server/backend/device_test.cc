@@ -36,6 +36,28 @@ TEST_P(DeviceRunTest, TransfersOfAnySizeComeBackUnchanged) {
   }));
 }
 
+TEST_P(DeviceRunTest, FetchedBytesStayWhileMoreAreFetchedThanIsPinned) {
+  std::vector<int32_t> values(6'000'003);
+  std::iota(values.begin(), values.end(), 0);
+  const std::string_view bytes(reinterpret_cast<const char*>(values.data()), 4 * values.size());
+  ASSERT_OK(device().Run([&] {
+    const at::Tensor tensor = device().Upload(values.data(), std::ssize(values), at::kInt);
+    const auto* first = static_cast<const char*>(tensor.const_data_ptr());
+    const std::vector<size_t> offsets = {bytes.size(), bytes.size() - 5, 0, 1, 2, 3};
+    std::vector<absl::Cord> fetched(offsets.size());
+    std::ranges::transform(offsets, fetched.begin(), [&](size_t offset) {
+      return device().Fetch(first + offset, bytes.size() - offset);
+    });
+    const at::Tensor back = device().ToHost(device().ToDevice(device().ToHost(tensor)));
+    EXPECT_TRUE(
+        std::ranges::equal(values, std::span(back.const_data_ptr<int32_t>(), back.numel())));
+    for (size_t i = 0; i < offsets.size(); ++i) {
+      EXPECT_TRUE(fetched[i] == bytes.substr(offsets[i])) << i;
+    }
+    return absl::OkStatus();
+  }));
+}
+
 TEST_P(DeviceRunTest, ProductsKeepAllOfFloat32) {
   ASSERT_OK(device().Run([&] {
     const auto options = at::dtype(at::kFloat).device(device().torch_device());
