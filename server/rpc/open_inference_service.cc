@@ -1,7 +1,11 @@
+#include <google/protobuf/io/coded_stream.h>
+#include <grpcpp/support/proto_buffer_writer.h>
+
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "common/status.h"
 #include "inference/open_inference.grpc.pb.h"
+#include "server/engine/held_tensors.h"
 #include "server/engine/infer.h"
 #include "server/engine/operands.h"
 #include "server/rpc/serve.h"
@@ -112,31 +116,52 @@ absl::StatusOr<store::Ids> ReadTypedIds(const Input& input) {
                  " of type ", input.datatype(), " were sent");
 }
 
+// Serializes `response` with one more raw output, whose bytes it shares. Protobuf would copy them
+// twice, since a repeated field cannot hold cords.
+void Serialize(const inference::ModelInferResponse& response, const absl::Cord& raw_output,
+               grpc::ByteBuffer& reply) {
+  using google::protobuf::io::CodedOutputStream;
+  constexpr uint32_t kLengthDelimited = 2;
+  constexpr uint32_t kTag =
+      inference::ModelInferResponse::kRawOutputContentsFieldNumber << 3 | kLengthDelimited;
+  const size_t head_bytes = response.ByteSizeLong() + CodedOutputStream::VarintSize32(kTag) +
+                            CodedOutputStream::VarintSize32(raw_output.size());
+  grpc::ProtoBufferWriter writer(&reply, head_bytes, head_bytes + raw_output.size());
+  {
+    CodedOutputStream head(&writer);
+    response.SerializeWithCachedSizes(&head);
+    head.WriteTag(kTag);
+    head.WriteVarint32(raw_output.size());
+  }
+  writer.WriteCord(raw_output);
+}
+
 absl::Status WriteOutput(Exchange& exchange, const engine::Dense& rows,
-                         const inference::ModelInferRequest& request,
-                         inference::ModelInferResponse& response) {
+                         const inference::ModelInferRequest& request, grpc::ByteBuffer& reply) {
   engine::Call& call = *exchange.call();
   // The model may have been replaced since Find.
   TG_RETURN_IF_ERROR(
       CheckVersion(request.model_name(), request.model_version(), call.trace.model_version));
+  inference::ModelInferResponse response;
   response.set_id(request.id());
   response.set_model_name(request.model_name());
   response.set_model_version(absl::StrCat(call.trace.model_version));
   (*response.mutable_parameters())["graph_version"].set_int64_param(call.trace.graph_version);
-
-  TG_ASSIGN_OR_RETURN(const engine::Dense host, engine::OnHost(exchange.engine(), call, rows));
   auto& output = *response.add_outputs();
   output.set_name(kOutput);
   output.set_datatype("FP32");
-  output.mutable_shape()->Assign(host.tensor.sizes().begin(), host.tensor.sizes().end());
-  response.add_raw_output_contents(
-      std::string_view(static_cast<const char*>(host.tensor.const_data_ptr()), host.bytes()));
+  output.mutable_shape()->Assign(rows.tensor.sizes().begin(), rows.tensor.sizes().end());
+  TG_ASSIGN_OR_RETURN(const absl::Cord bytes, engine::ReadRange(rows, 0, rows.bytes()));
+  Serialize(response, bytes, reply);
   return absl::OkStatus();
 }
 
-absl::Status ModelInfer(Exchange& exchange, inference::ModelInferRequest& request,
-                        inference::ModelInferResponse& response) {
+absl::Status ModelInfer(Exchange& exchange, grpc::ByteBuffer& message, grpc::ByteBuffer& reply) {
   engine::Engine& engine = exchange.engine();
+  inference::ModelInferRequest request;
+  if (!grpc::SerializationTraits<decltype(request)>::Deserialize(&message, &request).ok()) {
+    return Invalid("the message is no ModelInferRequest");
+  }
   TG_ASSIGN_OR_RETURN(const int64_t count, CheckRequest(request));
   TG_ASSIGN_OR_RETURN(const Servable servable,
                       Find(exchange, request.model_name(), request.model_version()));
@@ -153,7 +178,8 @@ absl::Status ModelInfer(Exchange& exchange, inference::ModelInferRequest& reques
   const auto bypass = request.parameters().find("bypass_cache");
   forward.bypass_cache = bypass != request.parameters().end() && bypass->second.bool_param();
 
-  const auto infer = [&, forward = std::move(forward)]() mutable -> absl::Status {
+  auto infer = [&, request = std::move(request),
+                forward = std::move(forward)]() mutable -> absl::Status {
     const Input& input = request.inputs(0);
     engine::NodeList nodes;
     TG_ASSIGN_OR_RETURN(nodes.ids,
@@ -162,11 +188,11 @@ absl::Status ModelInfer(Exchange& exchange, inference::ModelInferRequest& reques
                             : ReadRawIds(input, std::move(*request.mutable_raw_input_contents(0)),
                                          engine.limits()));
     return engine::Infer(engine, exchange.call(), std::move(forward), std::move(nodes),
-                         [&](const engine::InferResult& result) {
-                           return WriteOutput(exchange, result.output, request, response);
+                         [&, request = std::move(request)](const engine::InferResult& result) {
+                           return WriteOutput(exchange, result.output, request, reply);
                          });
   };
-  return exchange.Continue(count > kMostNodesOnNetworkThread, infer);
+  return exchange.Continue(count > kMostNodesOnNetworkThread, std::move(infer));
 }
 
 absl::Status ServerLive(Exchange&, inference::ServerLiveRequest&,
@@ -242,7 +268,17 @@ absl::Status Unregister(Exchange&, inference::UnregisterRequest&, inference::Unr
 constexpr auto& SystemSharedMemoryUnregister = Unregister;
 constexpr auto& CudaSharedMemoryUnregister = Unregister;
 
-class OpenInferenceService final : public inference::GRPCInferenceService::CallbackService {
+// The generated CallbackService, except that ModelInfer takes and gives bytes.
+using Rpcs = inference::GRPCInferenceService;
+using HealthRpcs = Rpcs::WithCallbackMethod_ServerLive<
+    Rpcs::WithCallbackMethod_ServerReady<Rpcs::WithCallbackMethod_ModelReady<Rpcs::Service>>>;
+using MetadataRpcs = Rpcs::WithCallbackMethod_ServerMetadata<
+    Rpcs::WithCallbackMethod_ModelMetadata<Rpcs::WithCallbackMethod_ModelConfig<HealthRpcs>>>;
+using AllRpcs =
+    Rpcs::WithRawCallbackMethod_ModelInfer<Rpcs::WithCallbackMethod_SystemSharedMemoryUnregister<
+        Rpcs::WithCallbackMethod_CudaSharedMemoryUnregister<MetadataRpcs>>>;
+
+class OpenInferenceService final : public AllRpcs {
  public:
   explicit OpenInferenceService(engine::Engine& engine) : engine_(engine) {}
 
@@ -252,7 +288,7 @@ class OpenInferenceService final : public inference::GRPCInferenceService::Callb
   TG_SERVE(ModelReady, inference::ModelReadyRequest, inference::ModelReadyResponse)
   TG_SERVE(ModelMetadata, inference::ModelMetadataRequest, inference::ModelMetadataResponse)
   TG_SERVE(ModelConfig, inference::ModelConfigRequest, inference::ModelConfigResponse)
-  TG_SERVE(ModelInfer, inference::ModelInferRequest, inference::ModelInferResponse)
+  TG_SERVE(ModelInfer, grpc::ByteBuffer, grpc::ByteBuffer)
   TG_SERVE(SystemSharedMemoryUnregister, inference::UnregisterRequest,
            inference::UnregisterResponse)
   TG_SERVE(CudaSharedMemoryUnregister, inference::UnregisterRequest, inference::UnregisterResponse)

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <google/protobuf/message_lite.h>
 #include <grpcpp/server_context.h>
+#include <grpcpp/support/byte_buffer.h>
 #include <grpcpp/support/server_callback.h>
 
 #include "absl/functional/function_ref.h"
@@ -28,6 +30,11 @@ grpc::ServerUnaryReactor* StartCall(engine::Engine& engine, grpc::CallbackServer
                                     int64_t request_bytes, v1::Trace* trace,
                                     absl::FunctionRef<absl::Status(Exchange&)> first_step);
 
+inline int64_t SizeOf(const google::protobuf::MessageLite& request) {
+  return request.ByteSizeLong();
+}
+inline int64_t SizeOf(const grpc::ByteBuffer& unparsed) { return unparsed.Length(); }
+
 // The whole body of a method of a callback service. Exchange describes the handler.
 template <typename Request, typename Response>
 grpc::ServerUnaryReactor* Serve(engine::Engine& engine, grpc::CallbackServerContext& context,
@@ -35,7 +42,7 @@ grpc::ServerUnaryReactor* Serve(engine::Engine& engine, grpc::CallbackServerCont
                                 absl::Status (*handler)(Exchange&, Request&, Response&)) {
   v1::Trace* trace = nullptr;
   if constexpr (requires { response.mutable_trace(); }) trace = response.mutable_trace();
-  return StartCall(engine, context, request.ByteSizeLong(), trace, [&](Exchange& exchange) {
+  return StartCall(engine, context, SizeOf(request), trace, [&](Exchange& exchange) {
     // gRPC parsed the request for this call alone, and never looks at it again.
     return handler(exchange, const_cast<Request&>(request), response);
   });

@@ -6,6 +6,7 @@ import json
 import os
 from pathlib import Path
 
+import grpc
 import numpy as np
 import pytest
 from tests.end_to_end.example import example
@@ -57,6 +58,18 @@ def test_a_large_answer_comes_whole(address):
     nodes = list(range(example().nodes)) * 500
     [answer] = triton(address, infer(nodes=nodes))
     assert example().matches(np.array(answer["rows"]), nodes)
+
+
+def test_no_nodes_give_no_rows(address):
+    [answer] = triton(address, infer(nodes=[]))
+    assert answer["outputs"][0]["shape"] == ["0", "4"] and answer["rows"] == []
+
+
+def test_bytes_that_are_no_request_are_refused(address):
+    with grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
+        call = channel.unary_unary("/inference.GRPCInferenceService/ModelInfer")
+        with pytest.raises(grpc.RpcError, match="no ModelInferRequest"):
+            call(b"\x0a\x05gcn")
 
 
 def test_tritonclient_reads_health_and_metadata(address):
