@@ -14,7 +14,7 @@ namespace tilegraph::client {
 namespace {
 
 constexpr int64_t kInlineBytes = 2 << 20;  // of all of a request's tensors together
-constexpr int64_t kChunkBytes = 2 << 20;
+constexpr int64_t kSmallestChunk = 256 << 10, kLargestChunk = 2 << 20;
 // With two, a connection does not idle while a chunk is being acknowledged.
 constexpr int kChunksPerConnection = 2;
 constexpr absl::Duration kDropTimeout = absl::Seconds(2);
@@ -248,9 +248,13 @@ absl::Status Exchange::ForEachChunk(bool upload, int64_t bytes, ChunkCall call) 
   Progress progress = {.upload = upload, .total_bytes = bytes};
   std::atomic<int64_t> next = 0;
 
+  // Even a few megabytes use every connection.
+  const int64_t chunk = std::clamp((bytes + options.connections - 1) / options.connections,
+                                   kSmallestChunk, kLargestChunk);
+
   const auto work = [&](int connection) {
-    for (int64_t offset; (offset = next.fetch_add(kChunkBytes)) < bytes;) {
-      const int64_t length = std::min(kChunkBytes, bytes - offset);
+    for (int64_t offset; (offset = next.fetch_add(chunk)) < bytes;) {
+      const int64_t length = std::min(chunk, bytes - offset);
       absl::Status status = call(offset, length, connection);
       // Behind a balancer, a further connection may lead to another process than the first. And a
       // server that drains accepts no new ones.
@@ -266,8 +270,8 @@ absl::Status Exchange::ForEachChunk(bool upload, int64_t bytes, ChunkCall call) 
     }
   };
 
-  const int64_t workers = std::min<int64_t>((bytes + kChunkBytes - 1) / kChunkBytes,
-                                            options.connections * kChunksPerConnection);
+  const int64_t workers =
+      std::min<int64_t>((bytes + chunk - 1) / chunk, options.connections * kChunksPerConnection);
   std::vector<std::jthread> threads;
   for (int i = 1; i < workers; ++i) threads.emplace_back(work, i % options.connections);
   work(0);

@@ -59,6 +59,11 @@ TEST_F(ClientTest, ArraysOfAnySizeComeBackAndLeaveNothing) {
   EXPECT_GT(server_.record().writers.size(), 1);
 }
 
+TEST_F(ClientTest, AFewMegabytesUseEveryConnection) {
+  ASSERT_OK(client_.Upload(Counting(600'000)));
+  EXPECT_EQ(server_.record().Count("WriteTensor"), Options().connections);
+}
+
 TEST_F(ClientTest, ProgressRisesToTheWholeSize) {
   std::vector<int64_t> done;
   ASSERT_OK_AND_ASSIGN(

@@ -157,6 +157,14 @@ def test_large_tensors_use_several_connections_and_leave_nothing(client, echo):
     assert not echo.tensors
 
 
+def test_threads_that_share_a_client_each_get_their_own_result(echo):
+    with tilegraph.Client(echo.address, connections=2) as client, ThreadPoolExecutor(4) as callers:
+        results = callers.map(lambda shift: client.spmm("g", LARGE + shift), range(4))
+        for shift, result in enumerate(results):
+            np.testing.assert_array_equal(result, LARGE + shift)
+    assert not echo.tensors
+
+
 def test_the_async_client_does_the_same(echo):
     async def main():
         async with tilegraph.AsyncClient(echo.address) as client:
@@ -246,10 +254,12 @@ def test_timeout(echo):
 
 
 def test_a_closed_client_says_so(client):
-    client.status()
+    held = client.upload(LARGE)
     client.close()
     with pytest.raises(tilegraph.Error, match="closed"):
         client.status()
+    with pytest.raises(tilegraph.Error, match="closed"):
+        client.download(held)
 
 
 def test_a_token_goes_to_loopback_without_tls(echo):

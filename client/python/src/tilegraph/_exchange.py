@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import math
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable
@@ -19,17 +20,19 @@ from tilegraph._steps import Plan, Rpc, Together
 from tilegraph._tensors import Encoded, decode, encode
 from tilegraph._values import Tensor, Trace, from_message
 
-_CHUNK_BYTES = 2 << 20
+# Larger than the C++ client's: grpcio copies with the GIL held, and each call waits for it often.
+_SMALLEST_CHUNK, _LARGEST_CHUNK = 2 << 20, 3 << 20
 _INLINE_BYTES = 2 << 20  # of all tensors in one request
 _CLEAN_UP_SECONDS = 2.0
 
-_trace: ContextVar[Message] = ContextVar("tilegraph_trace", default=None)
+# Serialized, since the message itself would keep its whole response alive.
+_trace: ContextVar[bytes | None] = ContextVar("tilegraph_trace", default=None)
 
 
 def last_trace() -> Trace | None:
     """How this thread's or task's last computation was answered: versions, kernel and times."""
-    message = _trace.get()
-    return None if message is None else from_message(Trace, message)
+    trace = _trace.get()
+    return None if trace is None else from_message(Trace, pb.Trace.FromString(trace))
 
 
 @dataclass(frozen=True)
@@ -93,8 +96,7 @@ class Exchange:
             raise
         response = method.response.FromString(reply)
         if (trace := getattr(response, "trace", None)) is not None:
-            # A copy, so that the response's tensors are not kept alive.
-            _trace.set(pb.Trace.FromString(trace.SerializeToString()))
+            _trace.set(trace.SerializeToString())
         return response
 
     def send(self, value: Tensor, encoder: Callable[[Tensor], Encoded] = encode) -> Plan[Message]:
@@ -182,7 +184,9 @@ class Exchange:
         move: Callable[[int, NDArray[np.uint8], int], Plan[None]],
     ) -> Plan[None]:
         """Moves every chunk, each over whichever connection is free."""
-        offsets = deque(range(0, data.size, _CHUNK_BYTES))
+        share = math.ceil(data.size / self.replica.connections)
+        size = min(max(share, _SMALLEST_CHUNK), _LARGEST_CHUNK)
+        offsets = deque(range(0, data.size, size))
 
         def work(connection: int) -> Plan[None]:
             try:
@@ -191,7 +195,7 @@ class Exchange:
                         offset = offsets.popleft()
                     except IndexError:
                         return
-                    yield from move(offset, data[offset : offset + _CHUNK_BYTES], connection)
+                    yield from move(offset, data[offset : offset + size], connection)
             except NotFoundError as error:
                 if name in self._temporaries or connection > 0:
                     raise self._lost_transfer() from error
@@ -200,7 +204,9 @@ class Exchange:
                 offsets.clear()  # after an error, the other connections stop too
 
         connections = max(1, min(self.replica.connections, len(offsets)))
-        yield Together([work(connection) for connection in range(connections)])
+        self.replica.owner.check_open()
+        plans = [work(connection) for connection in range(connections)]
+        yield Together(plans, self.replica.owner.threads)
 
     def _lost_transfer(self) -> Error:
         # Behind a balancer of connections, each may lead to another process.

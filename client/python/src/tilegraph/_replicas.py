@@ -6,6 +6,7 @@ import os
 import socket
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -73,8 +74,7 @@ class Replica:
 
     def stub(self, connection: int, path: str) -> Any:
         """A callable from a request's bytes to its response's."""
-        if self.owner.closed:
-            raise Error("the client is closed")
+        self.owner.check_open()
         if (stub := self._stubs.get((connection, path))) is None:
             channel = self.channels.get(connection)
             if channel is None:
@@ -98,10 +98,13 @@ class Replicas:
     def __init__(
         self, addresses: Sequence[str], tls: Tls | None, connections: int, grpc_api: Any
     ) -> None:
+        if connections < 1:
+            raise ValueError(f"connections is {connections}, under 1")
         self.connections = connections
         self.credentials = tls.credentials() if tls else None
         self.grpc_api = grpc_api  # grpc or grpc.aio
-        self.closed = False
+        self.threads = ThreadPoolExecutor(connections, "tilegraph")  # each starts when needed
+        self._closed = False
         self._server_name = tls.server_name if tls else None
         self._hosts = {address: _split(address) for address in addresses}
         self._replicas: dict[str, Replica] = {}
@@ -113,6 +116,10 @@ class Replicas:
 
     def __len__(self) -> int:
         return len(self._replicas)
+
+    def check_open(self) -> None:
+        if self._closed:
+            raise Error("the client is closed")
 
     def all_loopback(self) -> bool:
         hosts = (host for host, _ in self._hosts.values())
@@ -153,5 +160,6 @@ class Replicas:
 
     def close(self) -> Iterator[Any]:
         """Refuses further calls, and gives the channels for the caller to close."""
-        self.closed = True
+        self._closed = True
+        self.threads.shutdown(wait=False)
         return (c for replica in self._replicas.values() for c in list(replica.channels.values()))

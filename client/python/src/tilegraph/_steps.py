@@ -7,7 +7,7 @@ into the generator, and its exception is thrown there.
 import asyncio
 import time
 from collections.abc import Callable, Generator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, wait
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 T = TypeVar("T")
@@ -31,9 +31,13 @@ class Blocking(NamedTuple):
 
 
 class Together(NamedTuple):
-    """Ends when all plans have ended, with the error of the first that failed."""
+    """Plans that share one job, so those that have not begun when the first ends are left out.
+
+    Ends when the rest have ended, with the error of the first that failed.
+    """
 
     plans: "list[Plan[None]]"
+    threads: Executor  # for the blocking client
 
 
 Step: TypeAlias = Rpc | Sleep | Blocking | Together
@@ -48,13 +52,15 @@ def _perform(step: Step) -> Any:
             time.sleep(seconds)
         case Blocking(function):
             return function()
-        case Together(plans):
-            with ThreadPoolExecutor(len(plans), "tilegraph") as threads:
-                first, *others = plans
-                running = [threads.submit(run, plan) for plan in others]
+        case Together([first, *others], threads):
+            helpers = [threads.submit(run, plan) for plan in others]
+            try:
                 run(first)  # here, so that an interrupt reaches a plan
-                for future in running:
-                    future.result()
+            finally:
+                begun = [helper for helper in helpers if not helper.cancel()]
+                wait(begun)
+            for helper in begun:
+                helper.result()
 
 
 async def _perform_async(step: Step) -> Any:
