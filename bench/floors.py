@@ -19,6 +19,7 @@ class Rates(NamedTuple):
     memory: float  # of the device, reads and writes added up
     bus: float  # between pinned host memory and the device; infinite for the CPU
     loopback: float  # plain TCP
+    connection: float  # the same over one connection
     file: float  # into the page cache
 
 
@@ -38,15 +39,15 @@ def copy_rate(source: torch.Tensor, device: torch.device) -> float:
     return SIZE / best_ms(lambda: device_ms(lambda: target.copy_(source), device), 3)
 
 
-def loopback_rate() -> float:
+def loopback_rate(connections: int) -> float:
     with ExitStack() as stack:
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
-        threads = stack.enter_context(ThreadPoolExecutor(2 * CONNECTIONS))
+        threads = stack.enter_context(ThreadPoolExecutor(2 * connections))
         ends: list[tuple[Any, ...]] = []
-        for _ in range(CONNECTIONS):
+        for _ in range(connections):
             sender = stack.enter_context(socket.create_connection(listener.getsockname()))
             receiver = stack.enter_context(listener.accept()[0])
-            part = SIZE // CONNECTIONS
+            part = SIZE // connections
             ends += [
                 (sender.sendall, b"x" * part),
                 (receiver.recv_into, bytearray(part), part, socket.MSG_WAITALL),
@@ -70,4 +71,5 @@ def file_rate(data: torch.Tensor) -> float:
 def measure(device: torch.device) -> Rates:
     data = torch.ones(SIZE, dtype=torch.uint8)
     bus = math.inf if device.type == "cpu" else copy_rate(data.pin_memory(), device)
-    return Rates(2 * copy_rate(data.to(device), device), bus, loopback_rate(), file_rate(data))
+    memory = 2 * copy_rate(data.to(device), device)
+    return Rates(memory, bus, loopback_rate(CONNECTIONS), loopback_rate(1), file_rate(data))

@@ -13,7 +13,8 @@ c++, python, command, oip
          A whole call through the C++ client, the Python client, the `tilegraph` command and the
          Open Inference Protocol.
 wire     An empty call through that interface, and the call's bytes at the measured rates of plain
-         TCP on loopback, of the bus to the GPU and, for the command, of a file.
+         TCP on loopback, of the bus to the GPU and, for the command, of a file. A reply of the
+         Open Inference Protocol is one message, so it has one connection where the others have 8.
 growth   Of the compute time where the reply gives it, and otherwise of that whole call.
 
 A gap is a computation slower than its peer, a call over twice its compute and wire together, or a
@@ -85,7 +86,8 @@ class Survey:
 
     def wire_ms(self, interface: str, size: int) -> float:
         file = self.rates.file if interface == "command" else math.inf
-        moving = sum(size / rate for rate in (self.rates.loopback, self.rates.bus, file))
+        tcp = self.rates.connection if interface == "oip" else self.rates.loopback
+        moving = sum(size / rate for rate in (tcp, self.rates.bus, file))
         return self.empty_ms[interface] + moving
 
     def time_python(self, case: Case) -> tuple[Row, Any]:
@@ -122,7 +124,8 @@ class Survey:
     def time_case(self, feature: str, case: Case, native: Callable[[str, str], float]) -> Row:
         row, result = self.time_python(case)
         for interface in case.native:
-            row[f"{interface}_ms"] = best_ms(partial(native, interface, feature), 1)
+            # As in Python, a first call opens connections and warms the allocators.
+            row[f"{interface}_ms"] = best_ms(partial(native, interface, feature), 2)
         if case.command:
             row["command_ms"] = best_ms(partial(self.command_ms, case.command), 1)
         used = [name for name in INTERFACES if f"{name}_ms" in row]
