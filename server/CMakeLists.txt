@@ -14,5 +14,4 @@ find_package(CLI11 REQUIRED)
 tilegraph_program(tilegraph-server server_rpc network CLI11::CLI11 absl::log
   absl::log_initialize)
 set_source_files_properties(flags.cc PROPERTIES
-  COMPILE_DEFINITIONS TILEGRAPH_VERSION="${PROJECT_VERSION}"
-  COMPILE_OPTIONS -O0) # CLI11 is slow to optimise, and runs once
+  COMPILE_DEFINITIONS TILEGRAPH_VERSION="${PROJECT_VERSION}")

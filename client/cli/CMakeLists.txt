@@ -4,5 +4,4 @@ tilegraph_program(tilegraph tilegraph_client network snapshot CLI11::CLI11
   nlohmann_json::nlohmann_json absl::btree absl::flat_hash_map absl::log_globals
   absl::log_initialize absl::synchronization)
 set_source_files_properties(parse.cc PROPERTIES
-  COMPILE_DEFINITIONS TILEGRAPH_VERSION="${PROJECT_VERSION}"
-  COMPILE_OPTIONS -O0) # it runs once, and takes a minute to optimise
+  COMPILE_DEFINITIONS TILEGRAPH_VERSION="${PROJECT_VERSION}")
