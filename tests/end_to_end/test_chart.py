@@ -34,6 +34,7 @@ SHAPES = {
         *EXTRAS,
         "security.clientCertificates=true",
         "persistence.storageClass=fast",
+        "resources.limits.cpu=6",
         "nodeSelector.pool=gpu",
         "tolerations[0].operator=Exists",
         "image.pullSecrets[0].name=registry",

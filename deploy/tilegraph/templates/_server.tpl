@@ -67,6 +67,11 @@ spec:
         # Where the driver keeps kernels that it compiles for a newer GPU.
         - name: CUDA_CACHE_PATH
           value: /tmp/cuda
+        {{- if dig "limits" "cpu" "" $resources }}
+        # OpenMP would start a thread for each of the node's cores, and spend the quota waiting.
+        - name: OMP_NUM_THREADS
+          valueFrom: {resourceFieldRef: {resource: limits.cpu}}
+        {{- end }}
         {{- range .Values.env }}
         - {{ toJson . }}
         {{- end }}
