@@ -11,7 +11,7 @@
 #include "common/status.h"
 #include "formats/arrays/file.h"
 #include "formats/tables/text.h"
-#include "snapshot/folder.h"
+#include "snapshot/disk.h"
 
 namespace tilegraph::snapshot {
 namespace {

@@ -13,7 +13,7 @@
 #include "absl/strings/strip.h"
 #include "common/status.h"
 #include "formats/arrays/file.h"
-#include "snapshot/folder.h"
+#include "snapshot/disk.h"
 
 namespace tilegraph::store {
 namespace {
