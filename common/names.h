@@ -5,7 +5,7 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
+#include "common/quoted.h"
 #include "common/status.h"
 
 namespace tilegraph {
@@ -19,7 +19,7 @@ inline absl::Status CheckSpelling(std::string_view kind, std::string_view name) 
       std::ranges::all_of(name, [&](char c) { return is_word(c) || c == '-' || c == '.'; })) {
     return absl::OkStatus();
   }
-  return Invalid("\"", absl::Utf8SafeCEscape(name), "\" cannot name a ", kind,
+  return Invalid(Quoted(name, '"'), " cannot name a ", kind,
                  ": use letters, digits, '_', '-' and '.', and do not start with '-' or '.'");
 }
 

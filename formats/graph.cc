@@ -10,6 +10,7 @@
 #include "formats/graph_archive.h"
 #include "formats/graph_from_edges.h"
 #include "formats/matrix_market.h"
+#include "formats/node_order.h"
 #include "formats/repeats.h"
 #include "formats/tables/text.h"
 
@@ -100,14 +101,15 @@ absl::Status MakeUndirected(Graph& graph) {
 }
 
 absl::Status WriteEdges(std::ostream& out, const Graph& graph) {
-  const Matrix matrix = ToCoordinates(graph.matrix);
+  const Matrix& matrix = graph.matrix;
+  const std::vector<int32_t> rows = RowIndicesOf(matrix);
   Array weights;
   if (matrix.values) {
     TG_ASSIGN_OR_RETURN(weights, Convert<double>(*matrix.values));
   }
   out << (graph.bipartite ? "user,item" : "source,target") << (matrix.values ? ",weight\n" : "\n");
-  const std::vector<int32_t>& firsts = graph.bipartite ? matrix.row_indices : matrix.columns;
-  const std::vector<int32_t>& seconds = graph.bipartite ? matrix.columns : matrix.row_indices;
+  const std::vector<int32_t>& firsts = graph.bipartite ? rows : matrix.columns;
+  const std::vector<int32_t>& seconds = graph.bipartite ? matrix.columns : rows;
   WriteLines(out, matrix.entries(), 3, [&](int64_t i, std::string& text) {
     AppendCsvId(text, graph.names, firsts[i]);
     AppendCsvId(text += ',', graph.bipartite ? graph.item_names : graph.names, seconds[i]);

@@ -364,13 +364,13 @@ absl::Status WriteMatrixMarket(std::ostream& out, const Matrix& matrix) {
       << " general\n"
       << absl::StrCat(matrix.rows, " ", matrix.cols, " ", matrix.entries(), "\n");
 
-  const Matrix coordinates = ToCoordinates(matrix);
-  WriteLines(out, matrix.entries(), 2 + numbers, [&](int64_t entry, std::string& text) {
-    AppendNumber(text, coordinates.row_indices[entry] + 1);
-    AppendNumber(text += ' ', coordinates.columns[entry] + 1);
-    for (int i = 0; i < numbers; ++i) {
-      AppendNumber(text += ' ', values.elements<double>()[entry * numbers + i]);
-    }
+  const std::vector<int32_t> rows = RowIndicesOf(matrix);
+  const std::span parts = values.elements<double>();
+  WriteLines(out, matrix.entries(), 2 + numbers, [&](int64_t i, std::string& text) {
+    const int32_t row = rows[i] + 1, column = matrix.columns[i] + 1;
+    if (numbers == 0) AppendNumbers(text, row, column);
+    if (numbers == 1) AppendNumbers(text, row, column, parts[i]);
+    if (numbers == 2) AppendNumbers(text, row, column, parts[2 * i], parts[2 * i + 1]);
   });
   return absl::OkStatus();
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,8 +10,6 @@
 #include "formats/options.h"
 
 namespace tilegraph::formats {
-
-struct Graph;
 
 // One row of numbers per node, from .npy, .npz, safetensors, text or Parquet.
 struct NodeTable {
@@ -29,13 +26,5 @@ absl::StatusOr<NodeTable> ReadFeatures(const std::string& path,
 // int64 if it holds only integers, and otherwise float64.
 absl::StatusOr<NodeTable> ReadTargets(const std::string& path,
                                       const NodeTableOptions& options = {});
-
-// The table's values in the row order of a graph with `nodes` nodes and these Graph::names. Every
-// node needs a row, and every row a node.
-absl::StatusOr<Array> InNodeOrder(const NodeTable& table, int64_t nodes,
-                                  const std::optional<NodeIds>& names);
-
-// The same for a graph's size and names. A bipartite one has its users and then its items.
-absl::StatusOr<Array> InNodeOrder(const NodeTable& table, const Graph& graph);
 
 }  // namespace tilegraph::formats

@@ -14,6 +14,7 @@
 #include "formats/arrays/file.h"
 #include "formats/arrays/npy.h"
 #include "formats/arrays/within.h"
+#include "formats/node_order.h"
 #include "formats/node_table.h"
 #include "formats/tables/text.h"
 

@@ -1,7 +1,9 @@
 #include "formats/arrays/matrix.h"
 
 #include <algorithm>
+#include <numeric>
 
+#include "common/large_vector.h"
 #include "common/status.h"
 
 namespace tilegraph::formats {
@@ -26,11 +28,21 @@ bool AllOnes(const Array& array) {
 
 }  // namespace
 
+std::vector<int32_t> RowIndicesOf(const Matrix& matrix) {
+  if (!matrix.compressed()) return matrix.row_indices;
+  // Marks where each row begins, and carries the marks forward. No branch depends on a row's
+  // length.
+  std::vector<int32_t> rows = LargeVector<int32_t>(matrix.entries() + 1);
+  for (int32_t row = 1; row < matrix.rows; ++row) ++rows[matrix.offsets[row]];
+  rows.pop_back();
+  std::partial_sum(rows.begin(), rows.end(), rows.begin());
+  return rows;
+}
+
 Matrix ToCoordinates(Matrix matrix) {
   if (!matrix.compressed()) return matrix;
-  const std::vector<int32_t> offsets = std::exchange(matrix.offsets, {});
-  matrix.row_indices.reserve(matrix.entries());
-  for (int32_t row = 0; row < matrix.rows; ++row) matrix.row_indices.resize(offsets[row + 1], row);
+  matrix.row_indices = RowIndicesOf(matrix);
+  matrix.offsets = {};
   return matrix;
 }
 

@@ -25,6 +25,9 @@ struct Matrix {
   int64_t entries() const { return std::ssize(columns); }
 };
 
+// The row of each entry.
+std::vector<int32_t> RowIndicesOf(const Matrix& matrix);
+
 // These two keep the order of the entries.
 Matrix ToCoordinates(Matrix matrix);
 Matrix Transpose(Matrix matrix);

@@ -5,11 +5,11 @@
 #include <cstring>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "common/quoted.h"
 #include "formats/arrays/file.h"
 #include "formats/arrays/within.h"
 
@@ -63,7 +63,7 @@ absl::StatusOr<Contents> Split(const Bytes& file) {
     // Python 2 wrote 3L.
     if (!absl::SimpleAtoi(absl::StripSuffix(extent, "L"), &contents.shape.emplace_back()) ||
         contents.shape.size() > kMaxAxes) {
-      return Invalid("bad shape (", absl::CHexEscape(shape.substr(0, 60)), ")");
+      return Invalid("bad shape ", Quoted(shape));
     }
   }
   return contents;
@@ -119,8 +119,8 @@ absl::StatusOr<Array> ParseNpy(const Bytes& file) {
   }
   const auto known = std::ranges::find(kTypeCodes, contents.type_code);
   if (known == kTypeCodes.end()) {
-    return Invalid("the dtype '", absl::CHexEscape(contents.type_code.substr(0, 20)),
-                   "' is not supported; save integers, floats or complex numbers");
+    return Invalid("the dtype ", Quoted(contents.type_code),
+                   " is not supported; save integers, floats or complex numbers");
   }
   TG_ASSIGN_OR_RETURN(Array array, Array::FromBytes(static_cast<DType>(known - kTypeCodes.begin()),
                                                     std::move(contents.shape), contents.data));

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
-#include "absl/strings/escaping.h"
+#include "common/quoted.h"
 #include "formats/arrays/within.h"
 
 namespace tilegraph::formats {
@@ -53,7 +53,7 @@ absl::StatusOr<Array> ParseTensor(const json& entry, const Bytes& elements, size
   const auto& type_name = type->get_ref<const std::string&>();
   const auto known = std::ranges::find(kTypeNames, type_name);
   if (known == kTypeNames.end()) {
-    return Invalid("the dtype ", absl::CHexEscape(type_name.substr(0, 20)), " is not supported");
+    return Invalid("the dtype ", Quoted(type_name), " is not supported");
   }
   return Array::FromBytes(static_cast<DType>(known - kTypeNames.begin()), std::move(shape),
                           elements.Slice(range[0], size));
@@ -82,8 +82,7 @@ absl::StatusOr<NamedArrays> ParseSafetensors(const Bytes& file) {
   for (const auto& [name, entry] : header.items()) {
     if (name == "__metadata__") continue;
     TG_ASSIGN_OR_RETURN(arrays[name],
-                        Within(absl::StrCat("tensor ", absl::CHexEscape(name.substr(0, 200))),
-                               ParseTensor(entry, elements, unclaimed)));
+                        Within("tensor " + Quoted(name), ParseTensor(entry, elements, unclaimed)));
   }
   return arrays;
 }

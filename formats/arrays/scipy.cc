@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include "absl/strings/escaping.h"
 #include "common/large_vector.h"
+#include "common/quoted.h"
+#include "common/row_pointers.h"
 #include "formats/arrays/within.h"
 
 namespace tilegraph::formats {
@@ -34,20 +35,7 @@ absl::StatusOr<Matrix> Compressed(const NpzReader& archive, int32_t rows, int32_
   Matrix matrix{.rows = rows, .cols = cols};
   TG_ASSIGN_OR_RETURN(matrix.columns, Indices(archive, "indices", entries, cols));
   TG_ASSIGN_OR_RETURN(matrix.offsets, Integers(archive, "indptr"));
-  const std::vector<int32_t>& offsets = matrix.offsets;
-  const char* hint = std::ssize(offsets) == entries ? "; does it hold COO row indices?" : "";
-  if (std::ssize(offsets) != rows + 1) {
-    return Invalid("indptr has ", offsets.size(), " elements, but the shape needs ", rows + 1,
-                   hint);
-  }
-  if (const auto fall = std::ranges::is_sorted_until(offsets); fall != offsets.end()) {
-    return Invalid("indptr falls from ", fall[-1], " to ", *fall, " at ", fall - offsets.begin(),
-                   hint);
-  }
-  if (offsets.front() != 0 || offsets.back() != entries) {
-    return Invalid("indptr runs from ", offsets.front(), " to ", offsets.back(), ", not from 0 to ",
-                   entries, hint);
-  }
+  TG_RETURN_IF_ERROR(Within("indptr", CheckRowPointers<int32_t>(matrix.offsets, rows, entries)));
   return matrix;
 }
 
@@ -135,7 +123,7 @@ absl::StatusOr<Matrix> ParseScipyNpz(const NpzReader& archive) {
   } else if (layout == "dia") {
     TG_ASSIGN_OR_RETURN(matrix, Diagonals(archive, rows, cols, data));
   } else {
-    return Invalid("unknown SciPy layout '", absl::CHexEscape(layout.substr(0, 20)), "'");
+    return Invalid("unknown SciPy layout ", Quoted(layout));
   }
   TG_ASSIGN_OR_RETURN(matrix.values, ToMatrixValues(data));
   // The zeros that fill up a block or a diagonal are not edges.
@@ -146,9 +134,8 @@ absl::StatusOr<Matrix> ParseScipyNpz(const NpzReader& archive) {
 void AddScipyMatrix(const Matrix& matrix, NpzWriter& archive) {
   archive.AddString("format", matrix.compressed() ? "csr" : "coo");
   archive.Add("shape", Array::Of<int64_t>({matrix.rows, matrix.cols}));
-  std::vector<float> ones = LargeVector<float>(matrix.values ? 0 : matrix.entries());
-  std::ranges::fill(ones, 1);
-  archive.Add("data", matrix.values.value_or(Array::Of(std::move(ones))));
+  archive.Add("data",
+              matrix.values ? *matrix.values : Array::Of(LargeVector(matrix.entries(), 1.F)));
   if (matrix.compressed()) {
     archive.Add("indptr", Borrow(matrix.offsets));
     archive.Add("indices", Borrow(matrix.columns));

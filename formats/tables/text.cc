@@ -1,15 +1,14 @@
 #include "formats/tables/text.h"
 
 #include <iconv.h>
-#include <utf8_validity.h>
 
 #include <algorithm>
+#include <future>
+#include <queue>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
-#include "common/parallel.h"
 #include "common/status.h"
 
 namespace tilegraph::formats {
@@ -50,15 +49,6 @@ absl::StatusOr<Bytes> DecodeText(Bytes file) {
   return file;
 }
 
-bool IsUtf8(std::string_view text) { return utf8_range::IsStructurallyValid(text); }
-
-std::string Quoted(std::string_view text) {
-  constexpr size_t kLongest = 60;
-  const std::string_view shown = text.substr(0, kLongest);
-  return absl::StrCat("'", IsUtf8(shown) ? absl::Utf8SafeCEscape(shown) : absl::CHexEscape(shown),
-                      text.size() > kLongest ? "...'" : "'");
-}
-
 std::string LineAt(std::string_view text, std::string_view part) {
   return absl::StrCat("line ", 1 + std::count(text.begin(), part.begin(), '\n'));
 }
@@ -91,22 +81,25 @@ std::optional<double> ParseDecimalComma(std::string_view text) {
 
 void WriteLines(std::ostream& out, int64_t count, int64_t fields,
                 absl::FunctionRef<void(int64_t, std::string&)> append) {
-  constexpr int64_t kTaskFields = 1 << 15, kRoundTasks = 64;
-  const int64_t step = 1 + kTaskFields / fields;
-  std::vector<std::string> texts(kRoundTasks);
-  for (int64_t first = 0; first < count && out; first += kRoundTasks * step) {
-    ParallelFor(std::min(count - first, kRoundTasks * step), step, [&](int64_t begin, int64_t end) {
-      std::string text = std::move(texts[begin / step]);  // which shares a cache line with others
-      for (int64_t line = first + begin; line < first + end; ++line) {
-        append(line, text);
-        text += '\n';
-      }
-      texts[begin / step] = std::move(text);
-    });
-    for (std::string& text : texts) {
-      out << text;
-      text.clear();
+  constexpr int64_t kPartFields = 1 << 15, kUsualFieldBytes = 12;
+  constexpr size_t kPartsAhead = 16;
+  const int64_t step = 1 + kPartFields / fields;
+  const auto format = [&](int64_t first) {
+    std::string text;
+    text.reserve(kPartFields * kUsualFieldBytes);
+    for (int64_t line = first; line < std::min(first + step, count); ++line) {
+      append(line, text);
+      text += '\n';
     }
+    return text;
+  };
+  // This thread writes each part while others format the next ones.
+  std::queue<std::future<std::string>> parts;
+  for (int64_t first = 0; out && (first < count || !parts.empty()); parts.pop()) {
+    for (; first < count && parts.size() < kPartsAhead; first += step) {
+      parts.push(std::async(std::launch::async, format, first));
+    }
+    out << parts.front().get();
   }
 }
 

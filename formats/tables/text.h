@@ -10,6 +10,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "common/quoted.h"
 #include "formats/arrays/bytes.h"
 
 // What the readers and writers of text share.
@@ -18,11 +19,6 @@ namespace tilegraph::formats {
 
 // The file as UTF-8 without a byte order mark, in lines that end with '\n'.
 absl::StatusOr<Bytes> DecodeText(Bytes file);
-
-bool IsUtf8(std::string_view text);
-
-// A user's text for a message: on one line, cut short, and in quotes.
-std::string Quoted(std::string_view text);
 
 // "line 12", for the start of a part of `text`. Costs a pass over what precedes it.
 std::string LineAt(std::string_view text, std::string_view part);
@@ -53,12 +49,15 @@ inline std::optional<double> ParseNumber(std::string_view text) {
 // "12,5". A number with a point is none.
 std::optional<double> ParseDecimalComma(std::string_view text);
 
-// Appends the fewest digits that give the value back.
-template <typename Number>
-void AppendNumber(std::string& out, Number value) {
-  char digits[32];
-  out.append(digits, std::to_chars(digits, std::end(digits), value).ptr);
+// Appends the fewest digits that give each value back, with blanks between the values.
+void AppendNumbers(std::string& out, auto... values) {
+  char digits[32 * sizeof...(values)];
+  char* end = digits;
+  ((end = std::to_chars(end, end + 31, values).ptr, *end++ = ' '), ...);
+  out.append(digits, end - 1 - digits);
 }
+
+void AppendNumber(std::string& out, auto value) { AppendNumbers(out, value); }
 
 // Writes `count` lines of about `fields` fields, which append(line, text) formats on all cores.
 void WriteLines(std::ostream& out, int64_t count, int64_t fields,

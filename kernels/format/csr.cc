@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "common/large_vector.h"
+#include "common/row_pointers.h"
 #include "common/status.h"
 #include "kernels/format/counting_sort.h"
 #include "kernels/format/if_weighted.h"
@@ -37,25 +38,6 @@ absl::Status CheckIndices(std::span<const Index> indices, int64_t size, const ch
   if (bad == indices.end()) return absl::OkStatus();
   return Invalid(axis, " index ", *bad, " of entry ", bad - indices.begin(),
                  " is out of range: there are ", size, " ", axis, "s, numbered from 0");
-}
-
-template <typename Index>
-absl::Status CheckOffsets(std::span<const Index> offsets, int64_t rows, int64_t entries) {
-  const char* hint = std::ssize(offsets) == entries
-                         ? "; there is one per entry, so are these COO row indices?"
-                         : "";
-  if (std::ssize(offsets) != rows + 1) {
-    return Invalid(rows, " rows need ", rows + 1, " CSR row pointers, not ", offsets.size(), hint);
-  }
-  if (const auto fall = std::ranges::is_sorted_until(offsets); fall != offsets.end()) {
-    return Invalid("the row pointers fall from ", *(fall - 1), " to ", *fall, " at position ",
-                   fall - offsets.begin(), hint);
-  }
-  if (offsets.front() != 0 || offsets.back() != entries) {
-    return Invalid("the row pointers must run from 0 to the number of entries, ", entries,
-                   ", but run from ", offsets.front(), " to ", offsets.back(), hint);
-  }
-  return absl::OkStatus();
 }
 
 template <typename Index>
@@ -167,7 +149,7 @@ absl::StatusOr<Csr> CsrFromCompressed(int64_t rows, int64_t cols, std::span<cons
                                       std::span<const Index> columns, Values values,
                                       std::vector<int32_t>* origins) {
   TG_RETURN_IF_ERROR(CheckSizes(rows, cols, std::ssize(columns), values));
-  TG_RETURN_IF_ERROR(CheckOffsets(offsets, rows, std::ssize(columns)));
+  TG_RETURN_IF_ERROR(CheckRowPointers(offsets, rows, std::ssize(columns)));
   TG_RETURN_IF_ERROR(CheckIndices(columns, cols, "column"));
   Csr matrix{.rows = static_cast<int32_t>(rows),
              .cols = static_cast<int32_t>(cols),

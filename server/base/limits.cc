@@ -1,9 +1,7 @@
 #include "server/base/limits.h"
 
-#include <algorithm>
-
-#include "absl/strings/escaping.h"
 #include "common/names.h"
+#include "common/quoted.h"
 #include "common/status.h"
 
 namespace tilegraph::base {
@@ -39,12 +37,6 @@ absl::Status CheckName(std::string_view kind, std::string_view name, const Limit
   return CheckSpelling(kind, name);
 }
 
-std::string Quoted(std::string_view text) {
-  constexpr size_t kLongest = 80;
-  size_t end = std::min(text.size(), kLongest);
-  while (end > 0 && end < text.size() && (text[end] & 0xC0) == 0x80) --end;  // keep UTF-8 whole
-  return absl::StrCat("\"", absl::Utf8SafeCEscape(text.substr(0, end)),
-                      end < text.size() ? "...\"" : "\"");
-}
+std::string Quoted(std::string_view text) { return tilegraph::Quoted(text, '"'); }
 
 }  // namespace tilegraph::base

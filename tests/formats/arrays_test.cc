@@ -56,7 +56,7 @@ TEST(SafetensorsTest, BrokenFiles) {
   EXPECT_THAT(ParseSafetensors(Safetensors(R"({"a":)" + tensor + "}", "1")), Refused("not within"));
   EXPECT_THAT(ParseSafetensors(Safetensors(R"({"a":)" + tensor + R"(,"b":)" + tensor + "}", "12")),
               Refused("overlap"));
-  EXPECT_THAT(ParseSafetensors(Safetensors(R"({"a":3})", "")), Refused("tensor a"));
+  EXPECT_THAT(ParseSafetensors(Safetensors(R"({"a":3})", "")), Refused("tensor 'a'"));
 }
 
 TEST(ScipyTest, IndicesAreChecked) {
@@ -68,7 +68,8 @@ TEST(ScipyTest, IndicesAreChecked) {
   };
   EXPECT_OK(read({2, 2, {0, 0, 0}}));
   EXPECT_THAT(read({2, 2, {0, 1, 2}, {}, {0, 2}}), Refused("indices[1] is 2, outside 0..1"));
-  EXPECT_THAT(read({3, 2, {0, 2, 1, 2}, {}, {0, 1}}), Refused("indptr falls from 2 to 1"));
+  EXPECT_THAT(read({3, 2, {0, 2, 1, 2}, {}, {0, 1}}),
+              Refused("indptr: the row pointers fall from 2 to 1"));
   EXPECT_THAT(read({2, 2, {}, {-1}, {0}}), Refused("row[0] is -1"));
 }
 

@@ -309,6 +309,15 @@ TEST(WriteGraphTest, ManyNamedEdgesAreNumberedInOrderAndWrittenAsTheyWereRead) {
   EXPECT_THAT(Read(contents + "n1,n\a\n"), HasSubstr("line 750002: the id"));
 }
 
+TEST(WriteGraphTest, MatrixMarketKeepsEmptyRowsAndEveryDigit) {
+  const Graph graph{
+      .matrix = {5, 2, {0, 0, 2, 2, 3, 3}, {}, {0, 1, 1}, Array::Of<float>({0.1F, -2, 3})}};
+  ASSERT_OK(WriteGraph(TempPath("gaps.mtx"), graph));
+  EXPECT_EQ(ReadFile(TempPath("gaps.mtx"))->view(),
+            "%%MatrixMarket matrix coordinate real general\n5 2 3\n"
+            "2 1 0.10000000149011612\n2 2 -2\n4 2 3\n");
+}
+
 TEST(WriteGraphTest, SavedGraphsComeBack) {
   const Graph graph{.matrix = {3, 3, {0, 1, 3, 3}, {}, {1, 2, 2}, Array::Of<double>({0.1, 2, 3})},
                     .oriented = true,

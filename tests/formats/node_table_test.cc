@@ -3,6 +3,7 @@
 #include <sstream>
 
 #include "formats/csv_writer.h"
+#include "formats/node_order.h"
 #include "tests/formats/files.h"
 
 namespace tilegraph::formats {

@@ -34,6 +34,7 @@ TEST(NamesTest, OnlyPlainNamesPass) {
 TEST(NamesTest, QuotedTextStaysOnOneShortLine) {
   EXPECT_EQ(Quoted("a\n\"é"), R"("a\n\"é")");
   EXPECT_EQ(Quoted(std::string(79, 'a') + "é"), '"' + std::string(79, 'a') + "...\"");
+  EXPECT_EQ(Quoted("caf\xe9"), R"("caf\xe9")");
 }
 
 TEST(MemoryBudgetTest, ReservationsReturnTheirBytes) {
