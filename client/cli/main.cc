@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstdlib>
 #include <new>
 #include <string>
@@ -8,6 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "client/cli/arguments.h"
+#include "client/cli/commands.h"
 #include "client/cli/text.h"
 #include "client/client.h"
 #include "common/status.h"
@@ -61,10 +63,21 @@ std::string Advice(const client::Client& client, const Arguments& arguments,
                : "; start tilegraph-server, or check --server";
   }
   if (!absl::IsNotFound(error)) return "";
+  if (arguments.command == GraphUpdate && absl::StartsWith(error.message(), "adding edges")) {
+    return "; --add-nodes brings new ones";
+  }
   std::string advice;
   if (const auto list = client.ListGraphs(); list.ok()) {
     advice = Suggestion(error, arguments.graph, list->graphs());
     if (advice.empty()) advice = Suggestion(error, arguments.second_graph, list->graphs());
+    const auto named_as_model = [&](const v1::GraphInfo& graph) {
+      return graph.name() == arguments.model;
+    };
+    if (advice.empty() && !arguments.graph.empty() &&
+        absl::StartsWith(error.message(), "there is no model") &&
+        std::ranges::any_of(list->graphs(), named_as_model)) {
+      advice = "; that is a graph, and the model comes first";
+    }
   }
   if (const auto list = client.ListModels(); list.ok() && advice.empty()) {
     advice = Suggestion(error, arguments.model, list->models());

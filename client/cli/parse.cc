@@ -248,8 +248,12 @@ std::string Complaint(CLI::App& root, const CLI::ParseError& error) {
   for (const CLI::App* child : app->get_subcommands(nullptr)) known.push_back(child->get_name());
   const std::string word = extras.front().substr(0, extras.front().find('='));
   const std::optional<std::string> nearest = Nearest(word, known);
+  const CLI::Option* nodes = app->get_option_no_throw("--nodes");
+  const bool in_list = nodes != nullptr && !nodes->empty() && !word.starts_with('-');
   return absl::StrCat("unexpected \"", word, "\". ",
-                      nearest ? absl::StrCat("Did you mean ", *nearest, "?") : see_help);
+                      in_list   ? "--nodes takes ids with commas between"
+                      : nearest ? absl::StrCat("Did you mean ", *nearest, "?")
+                                : see_help);
 }
 
 }  // namespace

@@ -3,10 +3,12 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cmath>
+#include <filesystem>
 #include <functional>
 #include <string>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -38,6 +40,17 @@ inline CLI::Option* OneOf(CLI::Option* option, const std::vector<std::string>& c
 }
 
 // One command under construction.
+// Under the name of another format, .npy would look like a broken file.
+inline std::string CheckOutputName(const std::string& path) {
+  const std::string extension =
+      absl::AsciiStrToLower(std::filesystem::path(path).extension().string());
+  for (const char* other : {".json", ".txt", ".tsv", ".xlsx", ".parquet", ".npz", ".mtx", ".pt",
+                            ".safetensors", ".gz"}) {
+    if (extension == other) return "results are written as .npy or .csv, not as " + extension;
+  }
+  return "";
+}
+
 class Usage {
  public:
   Usage(CLI::App& parent, Arguments& arguments, Command* command, const std::string& name,
@@ -75,7 +88,8 @@ class Usage {
   Usage& Model() { return Positional("MODEL", a_.model, "A resident model"); }
 
   Usage& Output() {
-    Text("-o,--output", a_.output, "FILE", "Write .npy, or .csv with node ids; - prints the CSV");
+    Text("-o,--output", a_.output, "FILE", "Write .npy, or .csv with node ids; - prints the CSV")
+        ->check(CheckOutputName);
     return *this;
   }
   Usage& OutputOrKeep() {

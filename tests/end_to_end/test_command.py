@@ -119,6 +119,16 @@ def test_mistyped_names(served):
     assert "did you mean" not in one_line(served.run("graph", "info", "far-from-all", expect=1))
 
 
+def test_first_mistakes_get_advice(served, write, tmp_path):
+    assert "the model comes first" in one_line(served.run("infer", "graph", "model", expect=1))
+    infer = ["infer", "model", "graph"]
+    assert "commas" in one_line(served.run(*infer, "--nodes", 3, 17, expect=2))
+    assert ".npy or .csv" in one_line(served.run(*infer, "-o", tmp_path / "out.JSON", expect=2))
+    edges = write("new.csv", "source,target\n3,100000\n")
+    update = served.run("graph", "update", "graph", "--add-edges", edges, expect=1)
+    assert "--add-nodes" in one_line(update)
+
+
 def test_graph_info(served):
     matrix = scipy.sparse.load_npz(example().graph[0])
     info = served.json("graph", "info", "graph", "--draw")

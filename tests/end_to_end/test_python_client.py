@@ -259,3 +259,13 @@ def test_tls_with_a_token_or_a_certificate(start_server, tmp_path):
         connect().status()
     with pytest.raises(tilegraph.UnavailableError):
         connect(token=READER, name="other.test").status()
+
+
+def test_a_module_or_a_table_in_the_wrong_place_gets_advice(client):
+    class Table:
+        columns = ("source", "target")
+
+    with pytest.raises(TypeError, match=r"tilegraph\.export"):
+        client.load_model("unexported", torch.nn.Linear(1, 1))
+    with pytest.raises(TypeError, match=r"tilegraph\.Edges"):
+        client.load_graph("table", Table())

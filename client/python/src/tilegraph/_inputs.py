@@ -32,6 +32,8 @@ def as_edges(edges: EdgesLike) -> Edges:
         return edges
     if isinstance(edges, list) and all(isinstance(edge, tuple) for edge in edges):
         return Edges(*map(list, zip(*edges, strict=True))) if edges else Edges([], [])
+    if hasattr(edges, "columns"):
+        raise TypeError("name a table's columns: tilegraph.Edges(table['source'], table['target'])")
     if len(edges) != 2 or np.ndim(edges[0]) != 1:
         raise ValueError(
             "expected tilegraph.Edges, an edge_index of shape [2, n], or a list of tuples; "

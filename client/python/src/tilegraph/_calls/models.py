@@ -66,6 +66,8 @@ def load_model(
     exchange: Exchange, /, name: str, folder: str | os.PathLike[str], *, graph: str | None = None
 ) -> Plan[ModelInfo]:
     """Loads a folder that tilegraph.export wrote. Calls that name no graph will use `graph`."""
+    if not isinstance(folder, str | os.PathLike):
+        raise TypeError("load_model takes a folder; tilegraph.export writes one from a model")
     files = {}
     for field, file in _FILES.items():
         contents = yield Blocking(Path(folder, file).read_bytes)
