@@ -238,7 +238,7 @@ def test_asyncio(server, gcn):
     assert_close(np.concatenate(asyncio.run(ask())), gcn(DATA.x, EDGE_INDEX))
 
 
-def test_tls_with_a_token_or_a_certificate(start_server, tmp_path):
+def test_tls_with_a_token_or_a_certificate(start_server, tmp_path, monkeypatch):
     authority = Authority(tmp_path)
     certificate, key = authority.issue("server")
     (tmp_path / "access").write_text(f"read token {READER}\nchange certificate writer\n")
@@ -259,6 +259,13 @@ def test_tls_with_a_token_or_a_certificate(start_server, tmp_path):
         connect().status()
     with pytest.raises(tilegraph.UnavailableError):
         connect(token=READER, name="other.test").status()
+
+    (tmp_path / "token").write_text(READER + "\n")
+    monkeypatch.setenv("TILEGRAPH_TLS_CA", str(authority.certificate))
+    monkeypatch.setenv("TILEGRAPH_TOKEN_FILE", str(tmp_path / "token"))
+    assert tilegraph.Client(server.address).graph_info("g").entries == MATRIX.nnz
+    with pytest.raises(tilegraph.UnavailableError):
+        tilegraph.Client(server.address, tls=False, retry_for=0).status()
 
 
 def test_a_module_or_a_table_in_the_wrong_place_gets_advice(client):

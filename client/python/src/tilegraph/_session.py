@@ -4,6 +4,7 @@ import os
 import random
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, ClassVar
 
 from tilegraph._errors import UnavailableError
@@ -15,6 +16,21 @@ _FIRST_PAUSE_SECONDS = 0.02
 _LONGEST_PAUSE_SECONDS = 0.5
 
 
+def _tls_from_environment() -> Tls | bool:
+    """What the `tilegraph` command makes of the same variables."""
+    parts = [
+        os.environ.get(f"TILEGRAPH_TLS_{part}") for part in ("CA", "CERT", "KEY", "SERVER_NAME")
+    ]
+    if any(parts):
+        return Tls(*(part or None for part in parts))
+    return os.environ.get("TILEGRAPH_TLS", "").lower() not in ("", "0", "false", "no", "off")
+
+
+def _token_from_environment() -> str:
+    file = os.environ.get("TILEGRAPH_TOKEN_FILE")
+    return Path(file).read_text() if file else os.environ.get("TILEGRAPH_TOKEN", "")
+
+
 class Session:
     _grpc_api: ClassVar[Any]
 
@@ -23,7 +39,7 @@ class Session:
         address: str | Sequence[str] | None = None,
         *,
         token: str | None = None,
-        tls: Tls | bool = False,
+        tls: Tls | bool | None = None,
         timeout: float | None = None,
         retry_for: float = 5.0,
         connections: int = 8,
@@ -33,19 +49,22 @@ class Session:
         Args:
             address: HOST:PORT, or several replicas in a list or joined by commas. Every IP address
                 of a host is a replica. By default $TILEGRAPH_SERVER, or else 127.0.0.1:8001.
-            token: By default $TILEGRAPH_TOKEN. Without TLS it is sent to loopback only.
-            tls: True for the default roots, or the certificates to use.
+            token: By default that in $TILEGRAPH_TOKEN_FILE, or else $TILEGRAPH_TOKEN. Without TLS
+                it is sent to loopback only.
+            tls: True for the default roots, or the certificates to use. By default as
+                $TILEGRAPH_TLS and $TILEGRAPH_TLS_CA, _CERT, _KEY and _SERVER_NAME say.
             timeout: Seconds for one call, with its transfers and retries.
             retry_for: Seconds to go on trying, from the first failure, while no server answers.
             connections: How many a large tensor is spread over.
         """
         address = address or os.environ.get("TILEGRAPH_SERVER") or "127.0.0.1:8001"
         addresses = address.split(",") if isinstance(address, str) else address
+        tls = _tls_from_environment() if tls is None else tls
         security = Tls() if tls is True else tls or None
         self._replicas = Replicas(
             [each.strip() for each in addresses], security, connections, self._grpc_api
         )
-        token = (os.environ.get("TILEGRAPH_TOKEN", "") if token is None else token).strip()
+        token = (_token_from_environment() if token is None else token).strip()
         if not (token.isascii() and token.isprintable()):
             raise ValueError("the token has characters other than printable ASCII")
         if token and security is None and not self._replicas.all_loopback():
