@@ -16,14 +16,11 @@ namespace tilegraph::kernels::cpu::HWY_NAMESPACE {
 
 template <typename T>
 void ScoreTilesOf(const SddmmArgs& args, int64_t begin, int64_t end) {
-  constexpr int kLineElements = 64 / sizeof(T);
   const int64_t width = args.width;
   const T *x = static_cast<const T*>(args.x), *y = static_cast<const T*>(args.y);
   for (int64_t i = begin; i < end; ++i) {
     const ScoreTile &tile = args.tiles[i], &ahead = args.tiles[std::min(i + 1, end - 1)];
-    for (const int32_t column : ahead.columns) {
-      for (int64_t c = 0; c < width; c += kLineElements) __builtin_prefetch(y + column * width + c);
-    }
+    for (const int32_t column : ahead.columns) PrefetchElements(y + column * width, width);
     for (uint32_t cells = tile.cells; cells != 0; cells &= cells - 1) {
       const int cell = std::countr_zero(cells);
       const int r = cell / ScoreTile::kColumns, c = cell % ScoreTile::kColumns;

@@ -1,6 +1,7 @@
 // Gustavson's method. A row's terms are added up in a dense array over the columns that they span
-// or, where that would be too large, sorted.
+// or, where they are few or that would be too large, sorted.
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <complex>
 #include <span>
@@ -15,7 +16,8 @@ namespace {
 constexpr int64_t kParallelTerms = 1 << 15;
 constexpr int64_t kChunkTerms = 1 << 11;             // what a thread takes at a time, on average
 constexpr int64_t kScannedColumnsPerTerm = 1 << 16;  // beyond this, sorting the terms is quicker
-constexpr int64_t kDenseColumns = 1 << 22;           // bounds a thread's array
+constexpr int kFewTerms = 8;
+constexpr int64_t kDenseColumns = 1 << 22;  // bounds a thread's array
 
 // Clears one word of a bitmap, and visits the positions that it held in ascending order.
 template <typename Visit>
@@ -34,8 +36,14 @@ class RowAccumulator {
   void Run(int32_t row) {
     row_ = row;
     written_ = kWrites ? args_.product.StartOf(row) : 0;
-    const CsrView &a = args_.a, &b = args_.b;
     const int64_t terms = args_.TermsOf(row);
+    terms <= kFewTerms ? AddFew() : AddMany(terms);
+    if (!kWrites) args_.lengths[row] = written_;
+  }
+
+ private:
+  void AddMany(int64_t terms) {
+    const CsrView &a = args_.a, &b = args_.b;
     int32_t low = b.cols, high = 0;
     for (int32_t i = a.offsets[row_]; i < a.offsets[row_ + 1]; ++i) {
       const int32_t begin = b.offsets[a.columns[i]], end = b.offsets[a.columns[i] + 1];
@@ -43,24 +51,21 @@ class RowAccumulator {
       low = std::min(low, b.columns[begin]);
       high = std::max(high, b.columns[end - 1] + 1);
     }
-    if (terms == 0 ||
-        high - low > std::max(terms, std::min(kDenseColumns, terms * kScannedColumnsPerTerm))) {
+    if (high - low > std::max(terms, std::min(kDenseColumns, terms * kScannedColumnsPerTerm))) {
       AddSorted();
     } else {
       kWrites ? AddDense(low, high - low) : CountDense(low, high - low);
     }
-    if (!kWrites) args_.lengths[row] = written_;
   }
 
- private:
   static T ValueOf(const CsrView& matrix, int32_t entry) {
     return kWrites && matrix.values ? static_cast<const T*>(matrix.values)[entry] : T(1);
   }
 
   template <typename Visit>
-  void ForEachTerm(Visit visit) const {
+  [[gnu::always_inline]] void ForEachTerm(Visit visit) const {
     const CsrView a = args_.a, b = args_.b;
-    for (int32_t i = a.offsets[row_]; i < a.offsets[row_ + 1]; ++i) {
+    for (int32_t i = a.offsets[row_], last = a.offsets[row_ + 1]; i < last; ++i) {
       const T factor = ValueOf(a, i);
       const int32_t end = b.offsets[a.columns[i] + 1];
       for (int32_t j = b.offsets[a.columns[i]]; j < end; ++j) {
@@ -69,7 +74,7 @@ class RowAccumulator {
     }
   }
 
-  void Write(int32_t column, T sum) {
+  [[gnu::always_inline]] void Write(int32_t column, T sum) {
     if constexpr (kWrites) {
       args_.product.columns[written_] = column;
       args_.product.SetValue(written_, std::real(sum), std::imag(sum));
@@ -106,6 +111,28 @@ class RowAccumulator {
     }
   }
 
+  // Keeps the sums sorted as they come.
+  void AddFew() {
+    std::array<int32_t, kFewTerms> columns{};
+    std::array<T, kFewTerms> sums{};
+    int count = 0;
+    ForEachTerm([&](int32_t column, T term) {
+      int place = count;
+      while (place > 0 && columns[place - 1] > column) --place;
+      if (place > 0 && columns[place - 1] == column) {
+        if (kWrites) sums[place - 1] += term;
+        return;
+      }
+      term += T();  // as a sum starts from +0
+      for (; place <= count; ++place) {
+        std::swap(column, columns[place]);
+        if (kWrites) std::swap(term, sums[place]);
+      }
+      ++count;
+    });
+    for (int i = 0; i < count; ++i) Write(columns[i], sums[i]);
+  }
+
   void AddSorted() {
     terms_.clear();
     ForEachTerm([&](int32_t column, T term) { terms_.emplace_back(column, term); });
@@ -118,7 +145,7 @@ class RowAccumulator {
     }
   }
 
-  const SpgemmArgs& args_;
+  const SpgemmArgs args_;
   int32_t row_ = 0;
   int64_t written_ = 0;
   // These go by a column's place in the row's span. The first three are all zero between rows.

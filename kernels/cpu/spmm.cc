@@ -28,11 +28,30 @@ constexpr int64_t kCachedBytes = 4 << 20;
 constexpr size_t kLoneRows = 32;  // at a time, so that their rows of x stay cached between slabs
 constexpr size_t kRowLookahead = 8;
 
-// Multiplies batches with x, whose elements are T. A minimum is the negated maximum of the negated
-// terms, so kExtreme stands for both.
-template <typename T, bool kExtreme, int kMostLanes = HWY_MAX_BYTES>
+// A short row takes less time to sum than to ask after every option, so the plainest products have
+// code of their own.
+enum class Form {
+  kOnes,     // the sum of rows of x, and nothing more
+  kWeights,  // the same with float32 weights
+  kFused,    // any other sum or mean
+  kExtreme,  // a minimum is the negated maximum of the negated terms
+};
+
+Form FormOf(const CsrView& matrix, const SpmmArgs& args) {
+  if (args.reduce == Reduce::kMax || args.reduce == Reduce::kMin) return Form::kExtreme;
+  if (args.reduce == Reduce::kMean || args.row_scale != nullptr || args.column_scale != nullptr ||
+      args.self != nullptr || args.bias != nullptr || args.activation != Activation::kNone) {
+    return Form::kFused;
+  }
+  if (!args.weighted || matrix.values == nullptr) return Form::kOnes;
+  return matrix.value_type == DType::kFloat32 ? Form::kWeights : Form::kFused;
+}
+
+// Multiplies batches with x, whose elements are T.
+template <typename T, Form kForm, int kMostLanes = HWY_MAX_BYTES>
 class Multiplier {
-  using Sum = std::conditional_t<std::is_same_v<T, double>, double, float>;
+  static constexpr bool kExtreme = kForm == Form::kExtreme, kPlain = kForm < Form::kFused;
+  using Sum = SumOf<T>;
   using Tag = hn::CappedTag<Sum, kMostLanes>;
   using Vector = hn::Vec<Tag>;
   static constexpr int kLanes = hn::MaxLanes(Tag());
@@ -107,6 +126,12 @@ class Multiplier {
     }
   }
 
+  HWY_INLINE int64_t Width() const { return kMostLanes > 1 ? args_.width : 1; }
+  template <int kVectors>
+  static HWY_INLINE int Start(Slab<kVectors> slab) {
+    return kMostLanes > 1 ? slab.start : 0;
+  }
+
   static HWY_INLINE Vector Nothing() {
     return kExtreme ? hn::Neg(hn::Inf(Tag())) : hn::Zero(Tag());
   }
@@ -116,7 +141,7 @@ class Multiplier {
 
   template <int kVectors>
   HWY_INLINE void Prefetch(const void* dense, int64_t row, Slab<kVectors> slab) const {
-    const T* first = static_cast<const T*>(dense) + row * args_.width + slab.start;
+    const T* first = static_cast<const T*>(dense) + row * Width() + Start(slab);
 #pragma GCC unroll 8
     for (int at = 0; at < kVectors * kLanes; at += kLineElements) __builtin_prefetch(first + at);
     // A row may start anywhere in a line.
@@ -126,7 +151,7 @@ class Multiplier {
   // What Store will touch.
   template <int kVectors>
   HWY_INLINE void PrefetchRow(int32_t row, Slab<kVectors> slab) const {
-    if (args_.self != nullptr) Prefetch(args_.self, row, slab);
+    if (!kPlain && args_.self != nullptr) Prefetch(args_.self, row, slab);
     if (!streams_) Prefetch(args_.y, row, slab);
   }
 
@@ -149,7 +174,7 @@ class Multiplier {
       if (group.lone) {
         const size_t later = std::min(i + kRowLookahead, group.rows.size() - 1);
         PrefetchRow(group.rows[later], slab);
-        if (values != nullptr) {
+        if (kForm != Form::kOnes && values != nullptr) {
           __builtin_prefetch(values + group.runs[later].first_value * value_bytes);
         }
         ReduceRun(group.runs[i], columns, slab, sum);
@@ -197,10 +222,10 @@ class Multiplier {
   template <int kVectors>
   HWY_INLINE void ReduceRun(Run run, const int32_t* columns, Slab<kVectors> slab,
                             Vector (&sums)[kVectors]) const {
-    const T* x = static_cast<const T*>(args_.x) + slab.start;
-    const int64_t width = args_.width;
-    const auto* scales = static_cast<const Sum*>(args_.column_scale);
-    const bool weighted = args_.weighted && matrix_.values != nullptr;
+    const T* x = static_cast<const T*>(args_.x) + Start(slab);
+    const int64_t width = Width();
+    const auto* scales = kPlain ? nullptr : static_cast<const Sum*>(args_.column_scale);
+    const bool weighted = !kPlain && args_.weighted && matrix_.values != nullptr;
 #pragma GCC unroll 8
     for (Vector& sum : sums) sum = Nothing();
     Vector other = Nothing();  // takes turns with a single sum, so that additions overlap
@@ -212,6 +237,8 @@ class Multiplier {
       Sum scale = kExtreme ? sign_ : 1;
       if (scales != nullptr) scale *= scales[columns[i]];
       if (weighted) scale *= WeightOf<Sum>(matrix_, run.first_value + i);
+      if (kForm == Form::kWeights)
+        scale = static_cast<const float*>(matrix_.values)[run.first_value + i];
       const Vector factor = hn::Set(Tag(), scale);
 #pragma GCC unroll 8
       for (int v = 0; v < kVectors; ++v) {
@@ -224,21 +251,33 @@ class Multiplier {
     if (kVectors == 1) sums[0] = Join(sums[0], other);
   }
 
-  static HWY_INLINE Sum ScaleAt(const void* scales, int32_t index) {
-    return scales == nullptr ? 1 : static_cast<const Sum*>(scales)[index];
+  template <int kVectors>
+  HWY_INLINE void Store(int32_t row, Slab<kVectors> slab, Vector (&sums)[kVectors]) const {
+    if constexpr (!kPlain) Finish(row, slab, sums);
+    T* y = static_cast<T*>(args_.y) + row * Width() + Start(slab);
+#pragma GCC unroll 8
+    for (int v = 0; v < kVectors; ++v) {
+      if constexpr (std::is_same_v<T, Sum> && kLanes > 1) {
+        if (streams_) {
+          hn::Stream(sums[v], Tag(), y + v * kLanes);
+          continue;
+        }
+      }
+      StoreNarrowed(sums[v], y + v * kLanes, slab.Lanes(v));
+    }
   }
 
+  // Applies the options to a row's sums.
   template <int kVectors>
-  HWY_INLINE void Store(int32_t row, Slab<kVectors> slab, const Vector (&sums)[kVectors]) const {
+  HWY_INLINE void Finish(int32_t row, Slab<kVectors> slab, Vector (&sums)[kVectors]) const {
     const int32_t count =
         args_.reduce == Reduce::kSum ? 1 : matrix_.offsets[row + 1] - matrix_.offsets[row];
     const Sum share = kExtreme || count <= 1 ? sign_ : Sum{1} / count;
-    const Vector scale = hn::Set(Tag(), share * ScaleAt(args_.row_scale, row));
-    const Vector self_scale = hn::Set(Tag(), ScaleAt(args_.self_scale, row));
+    const Vector scale = hn::Set(Tag(), share * ScaleAt<Sum>(args_.row_scale, row));
+    const Vector self_scale = hn::Set(Tag(), ScaleAt<Sum>(args_.self_scale, row));
     const auto* self = static_cast<const T*>(args_.self);
     const auto* bias = static_cast<const Sum*>(args_.bias);
     const bool relu = args_.activation == Activation::kRelu;
-    T* y = static_cast<T*>(args_.y);
 #pragma GCC unroll 8
     for (int v = 0; v < kVectors; ++v) {
       const int feature = slab.start + v * kLanes, lanes = slab.Lanes(v);
@@ -247,14 +286,7 @@ class Multiplier {
       if (self != nullptr)
         value = hn::MulAdd(self_scale, LoadWidened(Tag(), self + at, lanes), value);
       if (bias != nullptr) value = hn::Add(value, LoadWidened(Tag(), bias + feature, lanes));
-      if (relu) value = Largest(hn::Zero(Tag()), value);
-      if constexpr (std::is_same_v<T, Sum>) {
-        if (streams_) {
-          hn::Stream(value, Tag(), y + at);
-          continue;
-        }
-      }
-      StoreNarrowed(value, y + at, lanes);
+      sums[v] = relu ? Largest(hn::Zero(Tag()), value) : value;
     }
   }
 
@@ -264,13 +296,22 @@ class Multiplier {
   const bool streams_;
 };
 
+template <typename T, Form kForm>
+void MultiplyAs(const CsrView& matrix, const Batch& batch, const SpmmArgs& args) {
+  // Even under a mask, the load of a whole vector would touch two cache lines for one element.
+  if (args.width == 1) return Multiplier<T, kForm, 1>(matrix, args).Multiply(batch);
+  Multiplier<T, kForm>(matrix, args).Multiply(batch);
+}
+
 void MultiplyBatch(const CsrView& matrix, const Batch& batch, const SpmmArgs& args) {
   WithElementType(args.type, [&]<typename T>(std::type_identity<T>) {
-    const bool extreme = args.reduce == Reduce::kMax || args.reduce == Reduce::kMin;
-    if (extreme) return Multiplier<T, true>(matrix, args).Multiply(batch);
-    // Even under a mask, the load of a whole vector would touch two cache lines for one element.
-    if (args.width == 1) return Multiplier<T, false, 1>(matrix, args).Multiply(batch);
-    Multiplier<T, false>(matrix, args).Multiply(batch);
+    const Form form = FormOf(matrix, args);
+    if (form == Form::kExtreme) return MultiplyAs<T, Form::kExtreme>(matrix, batch, args);
+    if constexpr (std::is_same_v<T, SumOf<T>>) {  // 16-bit types have their conversions to wait for
+      if (form == Form::kOnes) return MultiplyAs<T, Form::kOnes>(matrix, batch, args);
+      if (form == Form::kWeights) return MultiplyAs<T, Form::kWeights>(matrix, batch, args);
+    }
+    MultiplyAs<T, Form::kFused>(matrix, batch, args);
   });
 }
 

@@ -26,6 +26,15 @@ void WithElementType(DType type, Function function) {
   function(std::type_identity<double>());
 }
 
+template <typename T>
+using SumOf = std::conditional_t<std::is_same_v<T, double>, double, float>;
+
+// Of SpmmArgs' scales, where null stands for ones.
+template <typename Sum>
+HWY_INLINE Sum ScaleAt(const void* scales, int32_t index) {
+  return scales == nullptr ? 1 : static_cast<const Sum*>(scales)[index];
+}
+
 // The first `count` elements at `from`, or as many as a vector holds.
 template <typename Tag, typename T>
 HWY_INLINE hn::Vec<Tag> LoadWidened(Tag tag, const T* from, int count) {
@@ -57,10 +66,16 @@ HWY_INLINE void StoreNarrowed(Vector value, T* to, int count) {
   }
 }
 
-// Of float or double. Four sums grow side by side, so that additions overlap.
 template <typename T>
-HWY_INLINE T Dot(const T* x, const T* y, int count) {
-  const hn::ScalableTag<T> tag;
+HWY_INLINE void PrefetchElements(const T* first, int64_t count) {
+  for (int64_t at = 0; at < count; at += 64 / sizeof(T)) __builtin_prefetch(first + at);
+  __builtin_prefetch(first + count - 1);  // they may start anywhere in a line
+}
+
+// Four sums grow side by side, so that additions overlap.
+template <typename T>
+HWY_INLINE SumOf<T> Dot(const T* x, const T* y, int count) {
+  const hn::ScalableTag<SumOf<T>> tag;
   constexpr int kLanes = hn::MaxLanes(tag);
   const auto add = [&](auto sum, int at, int lanes) HWY_ATTR {
     return hn::MulAdd(LoadWidened(tag, x + at, lanes), LoadWidened(tag, y + at, lanes), sum);

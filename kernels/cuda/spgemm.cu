@@ -4,19 +4,20 @@
 #include "kernels/cuda/algebra.h"
 #include "kernels/cuda/spgemm_bitmap.cuh"
 #include "kernels/cuda/spgemm_sort.cuh"
-#include "kernels/cuda/teams.cuh"
+#include "kernels/cuda/team_sum.cuh"
 
 namespace tilegraph::kernels::cuda {
 namespace {
 
 using TinyRows = SortedRows<4, 5>;
 using ShortRows = SortedRows<8, 7>;
+using MediumRows = SortedRows<16, 7>;
 using WarpRows = SortedRows<kWarpSize, 9>;
 using ScatteredRows = SortedRows<256, 7>;
 using LongRows = BitmapRows<256, 40 << 10>;
 using HubRows = BitmapRows<1024, 128 << 10>;
 
-enum Bin { kTiny, kShort, kWarp, kScattered, kLong, kHub, kBins };
+enum Bin { kTiny, kShort, kMedium, kWarp, kScattered, kLong, kHub, kBins };
 static_assert(kBins * sizeof(int32_t) == kSpgemmRowBytes);
 
 constexpr int32_t kHubTerms = 1 << 15;
@@ -62,6 +63,7 @@ __device__ Bin BinOf(const SpgemmArgs& args, int32_t row) {
   const int32_t work = max(terms, args.a.offsets[row + 1] - args.a.offsets[row]);
   if (work <= TinyRows::kMostTerms) return kTiny;
   if (work <= ShortRows::kMostTerms) return kShort;
+  if (work <= MediumRows::kMostTerms) return kMedium;
   if (work <= WarpRows::kMostTerms) return kWarp;
   if (work <= ScatteredRows::kMostTerms && IsScattered(args, row)) return kScattered;
   return work < kHubTerms ? kLong : kHub;
@@ -103,9 +105,9 @@ absl::Status LaunchBin(const SpgemmArgs& args, const int32_t* rows, int32_t coun
 }
 
 // In the order of Bin.
-constexpr std::array kLaunchers = {LaunchBin<TinyRows>, LaunchBin<ShortRows>,
-                                   LaunchBin<WarpRows>, LaunchBin<ScatteredRows>,
-                                   LaunchBin<LongRows>, LaunchBin<HubRows>};
+constexpr std::array kLaunchers = {
+    LaunchBin<TinyRows>,      LaunchBin<ShortRows>, LaunchBin<MediumRows>, LaunchBin<WarpRows>,
+    LaunchBin<ScatteredRows>, LaunchBin<LongRows>,  LaunchBin<HubRows>};
 
 }  // namespace
 

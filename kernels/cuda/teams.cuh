@@ -8,6 +8,7 @@
 #include <cstdint>
 
 #include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/team_sum.cuh"
 #include "kernels/format/attention_args.h"
 
 // What kernels that score edges are built from. A team is a power of two of adjacent lanes that
@@ -44,18 +45,6 @@ __device__ __forceinline__ void StorePack(T* to, const Pack& pack) {
 inline int TeamLanes(int channels, int packs) {
   const unsigned needed = (channels - 1) / (packs * kPackChannels) + 1;
   return std::min(32U, std::bit_ceil(needed));
-}
-
-// Replaces each value with its sum over the team, the same bits in every lane. The whole warp
-// must call this together.
-template <typename Sum, int kCount>
-__device__ __forceinline__ void SumOverTeam(Sum (&values)[kCount], int lanes) {
-#pragma unroll
-  for (int distance = 1; distance < 32; distance *= 2) {
-    if (distance >= lanes) break;
-#pragma unroll
-    for (int i = 0; i < kCount; ++i) values[i] += __shfl_xor_sync(kWholeWarp, values[i], distance);
-  }
 }
 
 }  // namespace tilegraph::kernels::cuda

@@ -72,7 +72,7 @@ struct SpgemmArgs : Factors {
 };
 
 // The device memory that such a pass takes for each row of its block.
-inline constexpr int64_t kSpgemmRowBytes = 24;
+inline constexpr int64_t kSpgemmRowBytes = 28;
 
 // Copies the largest entries of each row of `all`, as many as it has in `kept`. Of equal ones,
 // those in the lower columns count as larger.
