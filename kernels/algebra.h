@@ -1,19 +1,13 @@
 #pragma once
 
 #include <optional>
-#include <variant>
 
 #include "absl/status/status.h"
+#include "kernels/format/algebra_args.h"
 #include "kernels/format/context.h"
-#include "kernels/format/orthogonalize_args.h"
-#include "kernels/format/sddmm_args.h"
-#include "kernels/format/spgemm_args.h"
 #include "kernels/plan/gpu.h"
 
 namespace tilegraph::kernels {
-
-using AlgebraArgs =
-    std::variant<SddmmArgs, CountTermsArgs, SpgemmArgs, KeepLargestArgs, OrthogonalizeArgs>;
 
 // Runs the kernel that `args` describe, on `gpu` or on the CPU. All pointers are to that device's
 // memory. Each kernel gives the same bits on every run.

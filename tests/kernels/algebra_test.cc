@@ -211,6 +211,77 @@ TEST_P(AlgebraTest, KeepLargestBreaksTiesByColumn) {
   ExpectEntries(args.kept, expected);
 }
 
+TEST_P(AlgebraTest, PairScoresAreDotProducts) {
+  constexpr int kRows = 50, kPairs = 2100;
+  std::vector<int32_t> ends(2 * kPairs);
+  for (int32_t& end : ends) end = random_() % kRows;
+  for (const DType type : {kFloat32, kFloat16, kBFloat16}) {
+    for (const int width : {1, 23, 200}) {
+      std::vector<double> rows = Draw(kRows * width);
+      for (double& value : rows) value = std::round(9 * value);
+      std::vector<float> expected(kPairs);
+      for (int i = 0; i < kPairs; ++i) {
+        const double* source = &rows[ends[i] * width];
+        expected[i] =
+            std::inner_product(source, source + width, &rows[ends[kPairs + i] * width], 0.0);
+      }
+      auto* const scores = Allocate<float>(kPairs);
+      Execute(
+          PairScoresArgs{type, width, Upload(Encode(rows, type)), kPairs, Upload(ends), scores});
+      EXPECT_EQ(Download<float>(scores, kPairs), expected) << NameOf(type) << ", width " << width;
+    }
+  }
+}
+
+TEST_P(AlgebraTest, TopScoresBreakTiesByCandidateAndPutNanLast) {
+  constexpr int kQueries = 3;
+  for (const auto& [candidates, keep] :
+       {std::pair(1, 1), {700, 700}, {8193, 5}, {40'000, TopScoresArgs::kMostOnGpu}}) {
+    std::vector<float> scores;
+    for (const double distinct : {0.0, 20.0, 1e9}) {  // the first gives zeros of both signs
+      for (const double value : Draw(candidates)) {
+        scores.push_back(random_() % 9 == 0 ? NAN : std::round(value * distinct));
+      }
+    }
+    auto* const best = Allocate<Rank>(kQueries * keep);
+    Execute(TopScoresArgs{kQueries, candidates, keep, Upload(scores), best});
+    for (int query = 0; query < kQueries; ++query) {
+      std::vector<std::pair<float, int32_t>> expected, actual;
+      for (int32_t i = 0; i < candidates; ++i) {
+        expected.emplace_back(std::fmax(scores[query * candidates + i], -INFINITY), i);
+      }
+      std::ranges::stable_sort(expected, std::greater(), &std::pair<float, int32_t>::first);
+      expected.resize(keep);
+      std::vector<Rank> ranks = Download<Rank>(best + query * keep, keep);
+      std::ranges::sort(ranks, std::greater());
+      for (const Rank rank : ranks) actual.emplace_back(ScoreOf(rank), CandidateOf(rank));
+      EXPECT_EQ(actual, expected) << candidates << " candidates, query " << query;
+    }
+  }
+}
+
+TEST_P(AlgebraTest, AccuracyCountsTheFirstLargestOutputOfEveryRow) {
+  constexpr int kRows = 300'001, kWidth = 3;
+  std::vector<float> outputs;
+  for (const double value : Draw(kRows * kWidth)) outputs.push_back(std::round(value));
+  std::vector<int64_t> classes(kRows);
+  int expected = 0;
+  for (int row = 0; row < kRows; ++row) {
+    const float* own = &outputs[row * kWidth];
+    classes[row] = random_() % kWidth;
+    expected += std::max_element(own, own + kWidth) - own == classes[row];
+  }
+  MetricArgs args{.width = kWidth,
+                  .outputs = Upload(outputs),
+                  .count = kRows,
+                  .targets = Upload(classes),
+                  .integers = true};
+  args.sums = Allocate<double>(args.parts());
+  Execute(args);
+  const std::vector<double> sums = Download<double>(args.sums, args.parts());
+  EXPECT_EQ(std::reduce(sums.begin(), sums.end()), expected);
+}
+
 TEST_P(AlgebraTest, OrthogonalizeMakesAnOrthonormalBasis) {
   constexpr int kVectors = 36, kLength = 41 * kBasisAlignment;
   const std::vector<double> given = Draw(kVectors * kLength);
