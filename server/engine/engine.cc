@@ -1,6 +1,7 @@
 #include "server/engine/engine.h"
 
 #include <algorithm>
+#include <future>
 
 #include "absl/time/clock.h"
 #include "common/status.h"
@@ -74,7 +75,8 @@ void Engine::StartLanes() {
   background_lane_ = start({"background work", 1});
 }
 
-absl::Status Engine::Restore() { return store_->Restore(); }
+// On a thread of its own, so that its OpenMP team ends with it: see Lane::Work.
+absl::Status Engine::Restore() { return std::async(&store::Store::Restore, store_.get()).get(); }
 
 absl::Duration Engine::uptime() const { return absl::Now() - started_; }
 

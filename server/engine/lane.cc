@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <future>
 
 #include "absl/time/clock.h"
 #include "common/status.h"
@@ -132,7 +133,8 @@ void Lane::WakeOne() {
   idle_.pop_back();
 }
 
-void Lane::Idle() {
+// Returns whether it was woken in time.
+bool Lane::Idle(absl::Duration patience) {
   IdleWorker self;
   idle_.push_back(&self);
   if (lingers_ && busy_workers_ == 0) {
@@ -141,16 +143,32 @@ void Lane::Idle() {
     while (!self.wanted && std::chrono::steady_clock::now() < end) std::this_thread::yield();
     mutex_.lock();
   }
-  while (!self.wanted) self.sleep.Wait(&mutex_);
+  const absl::Time deadline = absl::Now() + patience;
+  while (!self.wanted && !self.sleep.WaitWithDeadline(&mutex_, deadline)) {
+  }
+  if (self.wanted) return true;
+  std::erase(idle_, &self);
+  lingers_ = false;
+  return false;
 }
 
+// A thread keeps its OpenMP team for life, and GNU OpenMP puts all teams to sleep between parallel
+// loops while together they outnumber the cores. So a worker that goes out of use is replaced.
 void Lane::Work() {
+  while (std::async(&Lane::WorkUntilCalm, this).get()) {
+  }
+}
+
+// Returns false once the lane has stopped.
+bool Lane::WorkUntilCalm() {
+  absl::Duration patience = absl::InfiniteDuration();
   absl::MutexLock lock(mutex_);
   while (!stopped_) {
     if (queue_.empty()) {
-      Idle();
+      if (!Idle(patience)) return true;
       continue;
     }
+    if (!options_.urgent) patience = kCalm;
     Batch batch = std::move(queue_.front());
     queue_.pop_front();
     Forget(batch);
@@ -161,6 +179,7 @@ void Lane::Work() {
     --busy_workers_;
     last_worked_ = absl::Now();
   }
+  return false;
 }
 
 void Lane::Run(Batch batch) const {

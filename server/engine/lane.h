@@ -85,8 +85,9 @@ class Lane {
   void Forget(const Batch& batch) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status Overloaded() const;
   void WakeOne() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void Idle() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool Idle(absl::Duration patience) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Work();
+  bool WorkUntilCalm();
   void Run(Batch batch) const;
 
   const LaneOptions options_;

@@ -82,6 +82,23 @@ class LaneTest : public testing::Test {
   std::unique_ptr<Lane> lane_;
 };
 
+TEST_F(LaneTest, OnlyAnUrgentLaneKeepsAnIdleThread) {
+  for (const bool urgent : {false, true}) {
+    Open({.urgent = urgent});
+    int steps_of_thread = 0;
+    const auto count = [&] {
+      thread_local int steps = 0;
+      steps_of_thread = ++steps;
+      return absl::OkStatus();
+    };
+    const auto submit = [&](const CallPtr& call) { return lane_->Submit(call, count); };
+    ASSERT_OK(Start({}, submit).get());
+    absl::SleepFor(absl::Seconds(1));
+    ASSERT_OK(Start({}, submit).get());
+    EXPECT_EQ(steps_of_thread, urgent ? 2 : 1);
+  }
+}
+
 TEST_F(LaneTest, ALoneJobDoesNotWaitForCompany) {
   Open();
   EXPECT_OK(Submit(1, "a").get());
