@@ -13,8 +13,7 @@ namespace tilegraph::backend {
 namespace {
 
 at::Tensor UploadSegments(const SparseMatrix& matrix, bool hubs) {
-  const auto segments =
-      kernels::CutIntoSegments(matrix.host(), matrix.prepared().row_order(), hubs);
+  const auto segments = kernels::CutIntoSegments(matrix.host(), matrix.row_order(), hubs);
   return matrix.device().Upload(segments.data(), {std::ssize(segments), sizeof(kernels::Segment)},
                                 at::kByte);
 }
@@ -82,8 +81,8 @@ absl::StatusOr<at::Tensor> Attend(const SparseMatrix& matrix, const RowSegments&
       .self_loops = options.self_loops,
       .loop_weights = DataOf<float>(options.loop_weights),
       .activation = options.activation};
-  TG_RETURN_IF_ERROR(
-      kernels::Attend(matrix.DeviceCsr(), segments.view(), args, on_gpu, device.context()));
+  TG_ASSIGN_OR_RETURN(const kernels::CsrView plain, matrix.Plain());
+  TG_RETURN_IF_ERROR(kernels::Attend(plain, segments.view(), args, on_gpu, device.context()));
   device.NoteKernel("attention");
   operands.clear();
   return WithChannels(y, options.heads, channels).to(options.query.scalar_type());

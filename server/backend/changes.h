@@ -60,8 +60,8 @@ using EdgeOrder = std::shared_ptr<const std::vector<int32_t>>;
 // What has changed since a graph was prepared.
 struct Pending {
   int64_t edges = 0;  // added or removed
-  // The entries that Spmm multiplies beside the prepared matrix: the added ones, and the whole of
-  // each row that lost one.
+  // The entries that Spmm multiplies beside the prepared matrix: the added and removed ones, and
+  // the whole of each row that is new or has many of them.
   int64_t patch_entries = 0;
   int64_t nodes = 0;  // added rows and columns
   int64_t feature_rows = 0;

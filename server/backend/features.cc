@@ -4,6 +4,8 @@
 #include <utility>
 #include <vector>
 
+#include "server/backend/run_on.h"
+
 namespace tilegraph::backend {
 
 Features::Features(Device& device, at::Tensor base)

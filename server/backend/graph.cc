@@ -34,17 +34,27 @@ std::shared_ptr<const Graph> Graph::With(std::span<const Changes> batches) const
   return next;
 }
 
+absl::Status Graph::Prepare() const {
+  matrix_->host().SumDegrees();
+  return base()->Prepare();
+}
+
 Device& Graph::device() const { return base()->device(); }
 int32_t Graph::rows() const { return matrix_->host().rows(); }
 int32_t Graph::cols() const { return matrix_->host().cols(); }
 int64_t Graph::entries() const { return matrix_->host().entries(); }
 bool Graph::binary() const { return !value_type(); }
+bool Graph::complex() const { return matrix_->host().complex(); }
 std::optional<kernels::DType> Graph::value_type() const { return matrix_->host().value_type(); }
 int64_t Graph::feature_width() const { return features_ ? features_->base().size(1) : 0; }
 const std::shared_ptr<const SparseMatrix>& Graph::base() const { return matrix_->base(); }
 
 at::ScalarType Graph::feature_type() const {
   return features_ ? features_->base().scalar_type() : at::kFloat;
+}
+
+int64_t Graph::feature_row_bytes() const {
+  return feature_width() * c10::elementSize(feature_type());
 }
 
 Pending Graph::pending() const {

@@ -31,14 +31,20 @@ class Graph {
   // the batches touch. The caller has checked them: see Changes. Touches no device.
   std::shared_ptr<const Graph> With(std::span<const Changes> batches) const;
 
+  // Does now what the first product, update and query would: it prepares the matrix, and adds up
+  // the nodes' degrees.
+  absl::Status Prepare() const;
+
   Device& device() const;
   int32_t rows() const;
   int32_t cols() const;
   int64_t entries() const;
   bool binary() const;
+  bool complex() const;
   std::optional<kernels::DType> value_type() const;  // empty if binary
   int64_t feature_width() const;                     // 0 without features
   at::ScalarType feature_type() const;
+  int64_t feature_row_bytes() const;
   Pending pending() const;
   // The matrix as it was prepared, without the changes: it tells the kernels and the tiles.
   const std::shared_ptr<const SparseMatrix>& base() const;
@@ -60,7 +66,7 @@ class Graph {
   bool HasEntry(Entry entry) const;
   // Appends the row's entries in column order. `weights` may be null.
   void AppendRow(int32_t row, std::vector<int32_t>* columns, std::vector<float>* weights) const;
-  Degree DegreeOf(int32_t node, bool weighted) const;  // of a square matrix; takes no lock
+  Degree DegreeOf(int32_t node, bool weighted) const;  // of a real square matrix
   at::Tensor FeaturesOf(std::span<const int32_t> nodes) const;
 
  private:

@@ -6,7 +6,6 @@
 #include "common/status.h"
 #include "kernels/linear.h"
 #include "server/backend/operands.h"
-#include "server/backend/sparse_matrix.h"
 
 namespace tilegraph::backend {
 namespace {

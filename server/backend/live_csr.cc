@@ -1,9 +1,10 @@
 #include "server/backend/live_csr.h"
 
+#include <algorithm>
 #include <cmath>
-#include <functional>
 #include <future>
 #include <numeric>
+#include <ranges>
 #include <type_traits>
 #include <utility>
 
@@ -16,8 +17,10 @@ using Weight = LiveCsr::Weight;
 
 // Below this many entries, waking the other threads costs more than it saves.
 constexpr int64_t kParallelEntries = 1 << 18;
-constexpr size_t kParallelRows = 1 << 14;
+constexpr int64_t kParallelRows = 1 << 14;
 constexpr size_t kLargeBatch = 1 << 12;
+// One worker amends a row, so it must not have many more changes than the others.
+constexpr int64_t kMostAmendments = 128;
 
 Weight WeightAt(const kernels::Values& values, int64_t position) {
   return std::visit(
@@ -59,26 +62,6 @@ bool IsSafeToSubtract(double weight, double left) {
   return std::isfinite(weight) && !(std::abs(weight) > 1e8 * std::max(std::abs(left), 1.0));
 }
 
-// The sum of term(entry) in each column. Every part of the entries has sums of its own, which is
-// faster than atomics; the parts depend on the matrix alone, so the rounding does too.
-template <typename Sum, typename Term>
-std::vector<Sum> SumColumns(const Csr& matrix, const Term& term) {
-  const int64_t entries = matrix.entries();
-  const int64_t least_part = kParallelEntries + int64_t{sizeof(Sum)} / 4 * matrix.cols;
-  const int64_t parts = std::clamp<int64_t>(entries / least_part, 1, 16);
-  std::vector<std::vector<Sum>> sums(parts, std::vector<Sum>(matrix.cols));
-#pragma omp parallel for if (parts > 1)
-  for (int64_t part = 0; part < parts; ++part) {
-    for (int64_t i = entries * part / parts; i < entries * (part + 1) / parts; ++i) {
-      sums[part][matrix.columns[i]] += term(i);
-    }
-  }
-  for (const std::vector<Sum>& more : std::span(sums).subspan(1)) {
-    std::ranges::transform(sums[0], more, sums[0].begin(), std::plus());
-  }
-  return std::move(sums[0]);
-}
-
 // Calls `function` with each run of equal rows.
 template <typename Function>
 void ForEachRun(std::span<const Entry> sorted, const Function& function) {
@@ -90,42 +73,8 @@ void ForEachRun(std::span<const Entry> sorted, const Function& function) {
 
 }  // namespace
 
-void LiveCsr::RowSums::Add(bool loop, double value) {
-  ++length;
-  weight += value;
-  if (!loop) return;
-  ++loop_count;
-  loop_weight += value;
-  last_loop = value;
-}
-
-LiveCsr::Base LiveCsr::Summarize(std::shared_ptr<const Csr> csr, EdgeOrder edge_order) {
-  const Csr& matrix = *csr;
-  Base base{.csr = std::move(csr), .edge_order = std::move(edge_order)};
-  if (matrix.rows != matrix.cols) return base;
-  const auto weight = [&](int64_t i) { return WeightAt(matrix.values, i).real(); };
-  base.column_counts = SumColumns<int32_t>(matrix, [](int64_t) { return 1; });
-  if (matrix.binary()) {
-    base.loop_counts.resize(matrix.rows);
-  } else {
-    base.column_weights = SumColumns<double>(matrix, weight);
-    base.row_sums.resize(matrix.rows);
-  }
-#pragma omp parallel for if (matrix.entries() > kParallelEntries) schedule(dynamic, 1024)
-  for (int32_t row = 0; row < matrix.rows; ++row) {
-    if (matrix.binary()) {
-      base.loop_counts[row] = std::ranges::count(matrix.Row(row), row);
-      continue;
-    }
-    for (int32_t i = matrix.offsets[row]; i < matrix.offsets[row + 1]; ++i) {
-      base.row_sums[row].Add(matrix.columns[i] == row, weight(i));
-    }
-  }
-  return base;
-}
-
 LiveCsr::LiveCsr(std::shared_ptr<const Csr> base, EdgeOrder edge_order)
-    : base_(std::make_shared<const Base>(Summarize(std::move(base), std::move(edge_order)))),
+    : base_(std::make_shared<const Base>(std::move(base), std::move(edge_order))),
       value_type_(kernels::TypeOf(base_->csr->values)),
       rows_(base_->csr->rows),
       cols_(base_->csr->cols),
@@ -136,41 +85,42 @@ std::span<const int32_t> LiveCsr::BaseRow(int32_t row) const {
   return row < base().rows ? base().Row(row) : std::span<const int32_t>();
 }
 
-LiveCsr::RowSums LiveCsr::BaseSumsOfRow(int32_t row) const {
-  if (row < std::ssize(base_->row_sums)) return base_->row_sums[row];
-  const auto length = static_cast<int32_t>(BaseRow(row).size());
-  const int32_t loops = row < std::ssize(base_->loop_counts) ? base_->loop_counts[row] : 0;
-  return {length, loops, 1.0 * length, 1.0 * loops, loops > 0 ? 1.0 : 0.0};
-}
-
-LiveCsr::ColumnSums LiveCsr::BaseSumsOfColumn(int32_t col) const {
-  if (col >= std::ssize(base_->column_counts)) return {};
-  const int32_t count = base_->column_counts[col];
-  return {count, base_->column_weights.empty() ? count : base_->column_weights[col]};
+const DegreeSums& LiveCsr::BaseSums() const {
+  return base_->sums.Get([&] { return DegreeSums(base()); });
 }
 
 LiveCsr::RowChange& LiveCsr::EditRow(int32_t row) {
   const int64_t before = changed_rows_.size();
   RowChange& change = changed_rows_.Edit(row);
-  if (changed_rows_.size() > before) change.sums = BaseSumsOfRow(row);
+  if (changed_rows_.size() > before) {
+    change.sums = BaseSums().OfRow(row);
+    touched_entries_ += change.sums.length;
+  }
   return change;
 }
 
-LiveCsr::ColumnSums& LiveCsr::EditColumn(int32_t col) {
+ColumnSums& LiveCsr::EditColumn(int32_t col) {
   const int64_t before = changed_columns_.size();
   ColumnBlock& block = changed_columns_.Edit(col / kBlock);
   if (changed_columns_.size() > before) {
-    for (int i = 0; i < kBlock; ++i) block[i] = BaseSumsOfColumn(col / kBlock * kBlock + i);
+    for (int i = 0; i < kBlock; ++i) block[i] = BaseSums().OfColumn(col / kBlock * kBlock + i);
   }
   return block[col % kBlock];
 }
 
+// Of those that it has in the base.
+int32_t LiveCsr::LostEntries(int32_t row, const RowChange& change) const {
+  return std::ssize(BaseRow(row)) + std::ssize(change.added) - change.sums.length;
+}
+
 bool LiveCsr::IsRewritten(int32_t row, const RowChange& change) const {
-  return row >= base().rows || !change.removed.empty();
+  return row >= base().rows ||
+         LostEntries(row, change) + std::ssize(change.added) > kMostAmendments;
 }
 
 int64_t LiveCsr::PatchEntries(int32_t row, const RowChange& change) const {
-  return IsRewritten(row, change) ? change.sums.length : std::ssize(change.added);
+  return IsRewritten(row, change) ? change.sums.length
+                                  : LostEntries(row, change) + std::ssize(change.added);
 }
 
 template <typename Visit>
@@ -323,9 +273,9 @@ bool LiveCsr::Has(Entry entry) const {
 
 Degree LiveCsr::DegreeOf(int32_t node, bool weighted) const {
   const RowChange* change = changed_rows_.Find(node);
-  const RowSums row = change != nullptr ? change->sums : BaseSumsOfRow(node);
+  const RowSums row = change != nullptr ? change->sums : BaseSums().OfRow(node);
   const ColumnBlock* block = changed_columns_.Find(node / kBlock);
-  const ColumnSums column = block != nullptr ? (*block)[node % kBlock] : BaseSumsOfColumn(node);
+  const ColumnSums column = block != nullptr ? (*block)[node % kBlock] : BaseSums().OfColumn(node);
   const bool has_loop = row.loop_count > 0;
   if (weighted) return {row.weight, column.weight, row.loop_weight, row.last_loop, has_loop};
   return {1.0 * row.length, 1.0 * column.count, 1.0 * row.loop_count, 1.0 * has_loop, has_loop};
@@ -345,20 +295,20 @@ void LiveCsr::AppendRow(int32_t row, std::vector<int32_t>* columns,
 }
 
 // fill(row, put) calls put(column, weight) length(row) times.
-template <typename Length, typename Fill>
-Csr LiveCsr::Build(int32_t height, std::span<const int32_t> rows, const Length& length,
-                   const Fill& fill) const {
+template <typename Rows, typename Length, typename Fill>
+Csr LiveCsr::Build(int32_t height, const Rows& rows, const Length& length, const Fill& fill) const {
+  const int64_t count = std::ssize(rows);
   Csr matrix{.rows = height, .cols = cols_, .offsets = std::vector<int32_t>(height + 1)};
-#pragma omp parallel for if (rows.size() > kParallelRows)
-  for (const int32_t row : rows) matrix.offsets[row + 1] = length(row);
+#pragma omp parallel for if (count > kParallelRows)
+  for (int64_t i = 0; i < count; ++i) matrix.offsets[rows[i] + 1] = length(rows[i]);
   std::partial_sum(matrix.offsets.begin(), matrix.offsets.end(), matrix.offsets.begin());
   matrix.columns.resize(matrix.entries());
   matrix.values = MakeValues(value_type_, matrix.entries());
-#pragma omp parallel for if (rows.size() > kParallelRows || matrix.entries() > kParallelEntries) \
+#pragma omp parallel for if (count > kParallelRows || matrix.entries() > kParallelEntries) \
     schedule(dynamic, 1024)
-  for (const int32_t row : rows) {
-    int32_t position = matrix.offsets[row];
-    fill(row, [&](int32_t col, Weight weight) {
+  for (int64_t i = 0; i < count; ++i) {
+    int32_t position = matrix.offsets[rows[i]];
+    fill(rows[i], [&](int32_t col, Weight weight) {
       SetWeight(matrix.values, position, weight);
       matrix.columns[position++] = col;
     });
@@ -366,7 +316,8 @@ Csr LiveCsr::Build(int32_t height, std::span<const int32_t> rows, const Length& 
   return matrix;
 }
 
-Csr LiveCsr::WholeRows(std::span<const int32_t> rows) const {
+template <typename Rows>
+Csr LiveCsr::WholeRows(const Rows& rows) const {
   return Build(
       rows_, rows, [&](int32_t row) { return RowLength(row); },
       [&](int32_t row, const auto& put) {
@@ -374,30 +325,42 @@ Csr LiveCsr::WholeRows(std::span<const int32_t> rows) const {
       });
 }
 
-Csr LiveCsr::Fold() const {
-  std::vector<int32_t> rows(rows_);
-  std::iota(rows.begin(), rows.end(), 0);
-  return WholeRows(rows);
+Csr LiveCsr::Edits(std::span<const int32_t> rows) const {
+  const auto length = [&](int32_t half) -> int32_t {
+    const RowChange& change = *changed_rows_.Find(rows[half / 2]);
+    return half % 2 == 0 ? LostEntries(rows[half / 2], change) : std::ssize(change.added);
+  };
+  const auto fill = [&](int32_t half, const auto& put) {
+    const int32_t row = rows[half / 2];
+    const RowChange& change = *changed_rows_.Find(row);
+    if (half % 2 == 1) {
+      for (const Added& entry : change.added) put(entry.col, entry.weight);
+    } else if (base().binary() && LostEntries(row, change) == std::ssize(change.removed)) {
+      for (const int32_t col : change.removed) put(col, 1);  // spares the searches
+    } else {
+      for (const int32_t gone : change.removed) {
+        for (const int32_t& col : std::ranges::equal_range(BaseRow(row), gone)) {
+          put(col, WeightAt(base().values, &col - base().columns.data()));
+        }
+      }
+    }
+  };
+  const auto height = static_cast<int32_t>(2 * rows.size());
+  return Build(height, std::views::iota(0, height), length, fill);
 }
 
-LiveCsr::Patch LiveCsr::MakePatch(bool additive) const {
-  Part appended, rewritten;
+Csr LiveCsr::Fold() const { return WholeRows(std::views::iota(0, rows_)); }
+
+LiveCsr::Patch LiveCsr::MakePatch(bool amend) const {
+  Patch patch;
   changed_rows_.ForEach([&](int32_t row, const RowChange& change) {
     if (row >= base().rows || (change.added.empty() && change.removed.empty())) return;
-    (additive && !IsRewritten(row, change) ? appended : rewritten).rows.push_back(row);
+    (amend && !IsRewritten(row, change) ? patch.amended_rows : patch.rewritten_rows).push_back(row);
   });
-  for (int32_t row = base().rows; row < rows_; ++row) rewritten.rows.push_back(row);
-
-  if (!rewritten.rows.empty()) rewritten.matrix = WholeRows(rewritten.rows);
-  if (!appended.rows.empty()) {
-    const auto added = [&](int32_t row) { return std::span(changed_rows_.Find(row)->added); };
-    appended.matrix = Build(
-        base().rows, appended.rows, [&](int32_t row) { return std::ssize(added(row)); },
-        [&](int32_t row, const auto& put) {
-          for (const Added& entry : added(row)) put(entry.col, entry.weight);
-        });
-  }
-  return {std::move(appended), std::move(rewritten)};
+  for (int32_t row = base().rows; row < rows_; ++row) patch.rewritten_rows.push_back(row);
+  patch.edits = Edits(patch.amended_rows);
+  if (!patch.rewritten_rows.empty()) patch.rewritten = WholeRows(patch.rewritten_rows);
+  return patch;
 }
 
 EdgeOrder LiveCsr::UsersEdgeOrder() const {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <complex>
 #include <cstdint>
@@ -11,6 +10,8 @@
 
 #include "kernels/format/csr.h"
 #include "server/backend/changes.h"
+#include "server/backend/degree_sums.h"
+#include "server/backend/lazy.h"
 #include "server/backend/persistent_map.h"
 
 namespace tilegraph::backend {
@@ -22,18 +23,18 @@ class LiveCsr {
   // Holds a value of any matrix exactly.
   using Weight = std::complex<double>;
 
-  // A matrix whose rows are empty but for those listed, which ascend.
-  struct Part {
-    std::vector<int32_t> rows;
-    kernels::Csr matrix;
-  };
-  // What turns the base's product into this matrix's.
+  // What turns the base's product into this matrix's. Both lists of rows ascend.
   struct Patch {
-    Part appended;   // the new entries of rows that lost none; as tall as the base
-    Part rewritten;  // the other changed rows and the new ones, whole
+    std::vector<int32_t> amended_rows;
+    kernels::Csr edits;  // of those rows, as kernels::AmendArgs takes them
+    std::vector<int32_t> rewritten_rows;
+    kernels::Csr rewritten;  // has those rows whole, and no others
   };
 
   LiveCsr(std::shared_ptr<const kernels::Csr> base, EdgeOrder edge_order);
+
+  // Takes the pass over the base that Apply and DegreeOf would on their first call.
+  void SumDegrees() const { BaseSums(); }
 
   void Apply(const Changes& changes);
 
@@ -42,33 +43,23 @@ class LiveCsr {
   int32_t cols() const { return cols_; }
   int64_t entries() const { return entries_; }
   std::optional<kernels::DType> value_type() const { return value_type_; }
+  bool complex() const { return value_type_ && kernels::IsComplex(*value_type_); }
   bool changed() const { return !changed_rows_.empty() || pending().nodes > 0; }
   Pending pending() const;
+  // The entries that the changed rows have in the base.
+  int64_t touched_entries() const { return touched_entries_; }
 
   int32_t RowLength(int32_t row) const;
   bool Has(Entry entry) const;
   Degree DegreeOf(int32_t node, bool weighted) const;
   void AppendRow(int32_t row, std::vector<int32_t>* columns, std::vector<float>* weights) const;
 
-  // Unless products are `additive`, every changed row is rewritten.
-  Patch MakePatch(bool additive) const;
+  // Unless it may `amend` rows, it rewrites every changed one.
+  Patch MakePatch(bool amend) const;
   kernels::Csr Fold() const;
   EdgeOrder UsersEdgeOrder() const;
 
  private:
-  struct RowSums {
-    int32_t length = 0;
-    int32_t loop_count = 0;
-    double weight = 0;
-    double loop_weight = 0;
-    double last_loop = 0;
-
-    void Add(bool loop, double value);
-  };
-  struct ColumnSums {
-    int32_t count = 0;
-    double weight = 0;
-  };
   struct Added {
     int32_t col = 0;
     uint32_t arrival = 0;  // its place among the user's edges, counting those that are gone
@@ -86,19 +77,14 @@ class LiveCsr {
   struct Base {
     std::shared_ptr<const kernels::Csr> csr;
     EdgeOrder edge_order;
-    // By node, if the matrix is square: the second if it is binary, the last two if it is not.
-    std::vector<int32_t> column_counts, loop_counts;
-    std::vector<double> column_weights;
-    std::vector<RowSums> row_sums;
+    Lazy<DegreeSums> sums;
   };
 
-  static Base Summarize(std::shared_ptr<const kernels::Csr> csr, EdgeOrder edge_order);
-
   std::span<const int32_t> BaseRow(int32_t row) const;
-  RowSums BaseSumsOfRow(int32_t row) const;
-  ColumnSums BaseSumsOfColumn(int32_t col) const;
+  const DegreeSums& BaseSums() const;
   RowChange& EditRow(int32_t row);
   ColumnSums& EditColumn(int32_t col);
+  int32_t LostEntries(int32_t row, const RowChange& change) const;
   bool IsRewritten(int32_t row, const RowChange& change) const;
   int64_t PatchEntries(int32_t row, const RowChange& change) const;
   void Remove(int32_t row, std::span<const Entry> entries, std::vector<int32_t>& spoiled_columns);
@@ -108,10 +94,12 @@ class LiveCsr {
   // Calls visit(column, weight, arrival) in the order of the columns.
   template <typename Visit>
   void VisitRow(int32_t row, const Visit& visit) const;
-  template <typename Length, typename Fill>
-  kernels::Csr Build(int32_t height, std::span<const int32_t> rows, const Length& length,
+  template <typename Rows, typename Length, typename Fill>
+  kernels::Csr Build(int32_t height, const Rows& rows, const Length& length,
                      const Fill& fill) const;
-  kernels::Csr WholeRows(std::span<const int32_t> rows) const;
+  template <typename Rows>
+  kernels::Csr WholeRows(const Rows& rows) const;
+  kernels::Csr Edits(std::span<const int32_t> rows) const;
 
   std::shared_ptr<const Base> base_;
   PersistentMap<RowChange> changed_rows_;
@@ -121,6 +109,7 @@ class LiveCsr {
   int32_t cols_ = 0;
   int64_t entries_ = 0;
   uint32_t arrivals_ = 0;
+  int64_t touched_entries_ = 0;
   int64_t patch_entries_ = 0;
 };
 

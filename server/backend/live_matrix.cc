@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "common/status.h"
+#include "kernels/algebra.h"
+#include "server/backend/run_on.h"
 
 namespace tilegraph::backend {
 namespace {
@@ -13,15 +15,16 @@ using kernels::Csr;
 using kernels::Reduce;
 using MatrixPtr = std::shared_ptr<const SparseMatrix>;
 
-// A matrix that holds its own share of the device's budget.
-absl::StatusOr<MatrixPtr> PrepareInBudget(Device& device, std::shared_ptr<const Csr> csr,
-                                          const kernels::PrepareOptions& options,
-                                          std::string_view purpose) {
-  auto held = std::make_shared<std::pair<base::Reservation, MatrixPtr>>();
-  TG_ASSIGN_OR_RETURN(held->first, device.memory().Reserve(kernels::PrepareBytes(*csr), purpose));
-  TG_ASSIGN_OR_RETURN(held->second, SparseMatrix::Prepare(device, std::move(csr), options));
-  held->first.ShrinkTo(held->second->prepared().stats().device_bytes);
-  return MatrixPtr(held, held->second.get());
+// Rewriting the changed rows is exact, and needs no copy of the base's CSR. It is cheap enough
+// while they have up to this share of the entries.
+constexpr int64_t kEntriesPerRewrittenEntry = 64;
+
+absl::StatusOr<MatrixPtr> Prepare(Device& device, std::shared_ptr<const Csr> csr,
+                                  kernels::PrepareOptions options, std::string_view purpose) {
+  TG_ASSIGN_OR_RETURN(MatrixPtr matrix,
+                      SparseMatrix::Create(device, std::move(csr), std::move(options), purpose));
+  TG_RETURN_IF_ERROR(matrix->Prepare());
+  return matrix;
 }
 
 // Sorts ascending rows as in `order`, after which come those that it does not have.
@@ -35,22 +38,47 @@ void SortAs(std::span<const int32_t> order, std::vector<int32_t>& rows) {
 
 }  // namespace
 
-absl::StatusOr<LiveMatrix::Patch> LiveMatrix::MakePatch(bool additive) const {
-  const auto prepare = [&](LiveCsr::Part& part) -> absl::StatusOr<MatrixPtr> {
-    if (part.rows.empty()) return nullptr;
-    return PrepareInBudget(base_->device(), std::make_shared<const Csr>(std::move(part.matrix)),
-                           {.transient = true, .only_rows = std::move(part.rows)},
-                           "the graph's pending changes");
-  };
-  auto [appended, rewritten] = host_.MakePatch(additive);
-  // Once they are more than a few, whole rows share columns with their neighbours in this order.
-  if (std::ssize(rewritten.rows) > host_.rows() / 100) {
-    SortAs(base_->prepared().row_order(), rewritten.rows);
-  }
+absl::StatusOr<const LiveMatrix::Patch*> LiveMatrix::PatchFor(const at::Tensor& x,
+                                                              Reduce reduce) const {
+  const bool may_amend = !x.is_complex() && !host_.complex() &&
+                         (reduce == Reduce::kSum || reduce == Reduce::kMean) &&
+                         host_.touched_entries() > host_.entries() / kEntriesPerRewrittenEntry;
+  return (may_amend ? sum_patch_ : rewriting_patch_).TryGet([&] {
+    return RunOn(base_->device(), [&] { return MakePatch(may_amend && base_->Plain().ok()); });
+  });
+}
+
+absl::StatusOr<LiveMatrix::Patch> LiveMatrix::MakePatch(bool amend) const {
+  constexpr std::string_view kPurpose = "the graph's pending changes";
+  Device& device = base_->device();
+  auto [amended_rows, edits, rewritten_rows, rewritten] = host_.MakePatch(amend);
   Patch patch;
-  TG_ASSIGN_OR_RETURN(patch.appended, prepare(appended));
-  TG_ASSIGN_OR_RETURN(patch.rewritten, prepare(rewritten));
+  if (!amended_rows.empty()) {
+    TG_ASSIGN_OR_RETURN(
+        patch.edits,
+        DeviceCsr::Place(device, std::make_shared<const Csr>(std::move(edits)), kPurpose));
+    patch.amended_rows = device.Upload(amended_rows.data(), std::ssize(amended_rows), at::kInt);
+  }
+  if (rewritten_rows.empty()) return patch;
+  // Once they are more than a few, whole rows share columns with their neighbours in this order.
+  if (std::ssize(rewritten_rows) > host_.rows() / 100) SortAs(base_->row_order(), rewritten_rows);
+  TG_ASSIGN_OR_RETURN(
+      patch.rewritten,
+      Prepare(device, std::make_shared<const Csr>(std::move(rewritten)),
+              {.transient = true, .only_rows = std::move(rewritten_rows)}, kPurpose));
   return patch;
+}
+
+// `options` are those of the base's product, but with the scales of all the columns.
+absl::Status LiveMatrix::Amend(const Patch& patch, const at::Tensor& x,
+                               const SpmmOptions& options) const {
+  Device& device = base_->device();
+  TG_ASSIGN_OR_RETURN(const auto operands, SpmmOperands::Of(device, host_.base().rows, x, options));
+  TG_ASSIGN_OR_RETURN(const kernels::CsrView base, base_->Plain());
+  device.NoteKernel("amend");
+  return kernels::Run(kernels::AmendArgs{operands.args, base, patch.edits.view(),
+                                         DataOf<int32_t>(patch.amended_rows)},
+                      device.gpu(), device.context());
 }
 
 at::Tensor LiveMatrix::InverseLengths() const {
@@ -66,18 +94,13 @@ at::Tensor LiveMatrix::InverseLengths() const {
 
 absl::StatusOr<at::Tensor> LiveMatrix::Spmm(const at::Tensor& x, const SpmmOptions& options) const {
   if (!host_.changed()) return base_->Spmm(x, options);
-  if (x.dim() != 2 || x.size(0) != host_.cols()) {
-    return Invalid("X has shape ", c10::str(x.sizes()), ", but a ", host_.rows(), " x ",
-                   host_.cols(), " matrix needs [", host_.cols(), ", width]");
-  }
-  const bool additive = options.reduce == Reduce::kSum || options.reduce == Reduce::kMean;
-  const Lazy<Patch>& lazy = additive ? sum_patch_ : extreme_patch_;
-  TG_ASSIGN_OR_RETURN(const Patch* patch,
-                      lazy.GetOn(base_->device(), [&] { return MakePatch(additive); }));
+  TG_RETURN_IF_ERROR(CheckShapeOfX(x, host_.rows(), host_.cols()));
+  TG_ASSIGN_OR_RETURN(const Patch* patch, PatchFor(x, options.reduce));
+  const bool amends = patch->amended_rows.defined() && x.size(1) > 0;
 
   const Csr& base = host_.base();
   SpmmOptions main = options;
-  if (patch->appended && options.reduce == Reduce::kMean) {  // neither part knows the row's length
+  if (amends && options.reduce == Reduce::kMean) {  // the base does not know the rows' lengths
     main.reduce = Reduce::kSum;
     main.row_scale = InverseLengths();
     if (options.row_scale.defined()) main.row_scale = main.row_scale.mul(options.row_scale);
@@ -86,19 +109,15 @@ absl::StatusOr<at::Tensor> LiveMatrix::Spmm(const at::Tensor& x, const SpmmOptio
     if (by_row->defined()) *by_row = by_row->narrow(0, 0, base.rows);
   }
   if (main.column_scale.defined()) main.column_scale = main.column_scale.narrow(0, 0, base.cols);
-  if (patch->appended) main.activation = kernels::Activation::kNone;
+  if (amends) main.activation = kernels::Activation::kNone;
   at::Tensor y =
       x.new_empty({host_.rows(), x.size(1)}, x.options().device(base_->device().torch_device()));
   main.out = y.narrow(0, 0, base.rows);
   TG_RETURN_IF_ERROR(base_->Spmm(x.narrow(0, 0, base.cols), main).status());
 
-  if (patch->appended) {
-    const SpmmOptions in_place{.weighted = options.weighted,
-                               .row_scale = main.row_scale,
-                               .column_scale = options.column_scale,
-                               .self = main.out,
-                               .out = main.out};
-    TG_RETURN_IF_ERROR(patch->appended->Spmm(x, in_place).status());
+  if (amends) {
+    main.column_scale = options.column_scale;
+    TG_RETURN_IF_ERROR(Amend(*patch, x, main));
     if (options.activation == kernels::Activation::kRelu) main.out.relu_();
   }
   if (patch->rewritten) {
@@ -119,18 +138,20 @@ EdgeOrder LiveMatrix::UsersEdgeOrder() const {
 }
 
 absl::StatusOr<MatrixPtr> LiveMatrix::Matrix() const {
-  if (!host_.changed()) return base_;
-  TG_ASSIGN_OR_RETURN(const MatrixPtr* matrix, matrix_.GetOn(base_->device(), [&] {
-    return PrepareInBudget(base_->device(), HostMatrix(), {.transient = true}, "the changed graph");
+  if (!host_.changed()) {
+    TG_RETURN_IF_ERROR(base_->Prepare());
+    return base_;
+  }
+  TG_ASSIGN_OR_RETURN(const MatrixPtr* matrix, matrix_.TryGet([&] {
+    return Prepare(base_->device(), HostMatrix(), {.transient = true}, "the changed graph");
   }));
   return *matrix;
 }
 
 absl::StatusOr<MatrixPtr> LiveMatrix::Transposed() const {
-  TG_ASSIGN_OR_RETURN(const MatrixPtr* matrix, transposed_.GetOn(base_->device(), [&] {
-    return PrepareInBudget(base_->device(),
-                           std::make_shared<const Csr>(kernels::Transpose(*HostMatrix())),
-                           {.transient = host_.changed()}, "the graph's transpose");
+  TG_ASSIGN_OR_RETURN(const MatrixPtr* matrix, transposed_.TryGet([&] {
+    return Prepare(base_->device(), std::make_shared<const Csr>(kernels::Transpose(*HostMatrix())),
+                   {.transient = host_.changed()}, "the graph's transpose");
   }));
   return *matrix;
 }

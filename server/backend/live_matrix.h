@@ -34,20 +34,22 @@ class LiveMatrix {
   at::Tensor Derived(std::string_view key, absl::FunctionRef<at::Tensor()> make) const;
 
  private:
-  // What corrects the base's product. Nothing is ever subtracted, which would spread a NaN and
-  // could cancel: a row that lost an entry is computed again.
+  // LiveCsr::Patch on the device. Either part may be absent.
   struct Patch {
-    std::shared_ptr<const SparseMatrix> appended;   // added to the base's product; may be null
-    std::shared_ptr<const SparseMatrix> rewritten;  // replaces rows of it; may be null
+    at::Tensor amended_rows;
+    DeviceCsr edits;
+    std::shared_ptr<const SparseMatrix> rewritten;
   };
 
-  absl::StatusOr<Patch> MakePatch(bool additive) const;
+  absl::StatusOr<const Patch*> PatchFor(const at::Tensor& x, kernels::Reduce reduce) const;
+  absl::StatusOr<Patch> MakePatch(bool amend) const;
+  absl::Status Amend(const Patch& patch, const at::Tensor& x, const SpmmOptions& options) const;
   at::Tensor InverseLengths() const;
 
   std::shared_ptr<const SparseMatrix> base_;
   LiveCsr host_;
 
-  Lazy<Patch> sum_patch_, extreme_patch_;
+  Lazy<Patch> sum_patch_, rewriting_patch_;
   Lazy<std::shared_ptr<const kernels::Csr>> folded_;
   Lazy<EdgeOrder> edge_order_;
   Lazy<std::shared_ptr<const SparseMatrix>> matrix_, transposed_;

@@ -4,9 +4,14 @@
 
 #include <cstdint>
 
+#include "absl/status/statusor.h"
 #include "kernels/format/spmm_args.h"
 
 namespace tilegraph::backend {
+
+// The kernels' name for a float or complex type; INVALID_ARGUMENT for any other.
+absl::StatusOr<kernels::DType> KernelType(at::ScalarType type);
+at::ScalarType TorchType(kernels::DType type);
 
 // The tensor as kernels take it, contiguous and aligned. An undefined one stays so.
 inline at::Tensor KernelReady(const at::Tensor& tensor) {

@@ -20,7 +20,7 @@ at::ScalarType WorkType(const Device& device, const at::Tensor& x) {
 
 at::Tensor UploadTiles(const Graph& graph) {
   const std::shared_ptr<const kernels::Csr> matrix = graph.HostMatrix();
-  const std::span<const int32_t> order = graph.base()->prepared().row_order();
+  const std::span<const int32_t> order = graph.base()->row_order();
   const std::vector<kernels::ScoreTile> tiles =
       kernels::CutIntoScoreTiles(*matrix, kernels::ExtendOrder(order, matrix->rows));
   return graph.device().Upload(tiles.data(), {std::ssize(tiles), sizeof(kernels::ScoreTile)},

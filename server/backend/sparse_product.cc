@@ -5,7 +5,7 @@
 #include <ATen/ops/from_blob.h>
 
 #include "common/status.h"
-#include "server/backend/sparse_matrix.h"
+#include "server/backend/operands.h"
 
 namespace tilegraph::backend {
 namespace {

@@ -7,6 +7,7 @@
 
 #include "absl/time/time.h"
 #include "server/backend/device.h"
+#include "server/backend/graph.h"
 #include "server/model/summary.h"
 
 // Rough times, for choosing a lane and a route. They need to be right within a small factor only:
@@ -44,6 +45,11 @@ inline absl::Duration TransferTime(const backend::Device& device, int64_t bytes)
 
 // Of one thread's pass over this many entries of a graph, in order.
 inline absl::Duration HostPassTime(int64_t entries) { return absl::Nanoseconds(2 * entries); }
+
+// Of what a graph's first product has to do first, if the graph is not prepared yet.
+inline absl::Duration PrepareTime(const backend::Graph& graph) {
+  return graph.base()->prepared() ? absl::ZeroDuration() : absl::Nanoseconds(20 * graph.entries());
+}
 
 // Of each entry of a neighbourhood. It is found on the host, and the CPU also multiplies it.
 inline absl::Duration NeighborhoodEntryTime(const backend::Device& device) {

@@ -34,7 +34,7 @@ absl::Status Check(const EigsRequest& request, const store::GraphVersion& graph)
     return Unsuitable(graph, "is ", matrix.rows(), " x ", matrix.cols(),
                       ", so it is not symmetric; its product with its transpose is");
   }
-  if (!matrix.binary() && kernels::IsComplex(*matrix.value_type())) {
+  if (matrix.complex()) {
     return Unsuitable(graph, "is complex, and eigs needs a real symmetric matrix");
   }
   if (request.k < 1 || request.k > std::min(matrix.rows(), backend::kMostEigenpairs)) {

@@ -1,10 +1,13 @@
 #include "server/engine/evaluate.h"
 
-#include <ATen/ops/smooth_l1_loss.h>
+#include <ATen/ops/empty.h>
 
 #include <cmath>
+#include <numeric>
 
 #include "common/status.h"
+#include "kernels/algebra.h"
+#include "server/backend/operands.h"
 #include "server/engine/cost.h"
 #include "server/engine/operands.h"
 
@@ -32,37 +35,47 @@ absl::Status CheckShapes(const EvaluateRequest& request, int64_t count, int64_t 
   return absl::OkStatus();
 }
 
-// The targets as [count, width], once every one is known to suit the metric. They are float64,
-// unless they are classes that came as int64.
-absl::StatusOr<at::Tensor> CheckTargets(const at::Tensor& given, Metric metric, int64_t outputs) {
-  const bool whole = metric == Metric::kAccuracy && given.scalar_type() == at::kLong;
-  at::Tensor targets = (whole ? given : given.to(at::kDouble)).view({given.size(0), -1});
-  const auto refuse = [&](const at::Tensor& bad, const auto&... why) {
-    if (!bad.any().item<bool>()) return absl::OkStatus();
-    const auto first = bad.flatten().to(at::kByte).argmax().item<int64_t>();
-    return Invalid("the target in row ", first / targets.size(1), " is ",
-                   targets.flatten()[first].item<double>(), ", ", why...);
-  };
-  if (metric == Metric::kAccuracy) {
-    TG_RETURN_IF_ERROR(refuse(targets.ne((whole ? targets : targets.round()).clamp(0, outputs - 1)),
-                              "but the model's classes are the whole numbers 0 to ", outputs - 1));
-  } else if (given.is_floating_point()) {
-    TG_RETURN_IF_ERROR(refuse(targets.isfinite().logical_not(), "but must be finite"));
-  } else {
-    TG_RETURN_IF_ERROR(refuse(targets.abs().ge(kExactIntegers), "too large to convert exactly"));
+// Names the first target that does not suit the metric, if there is one. They are in host memory.
+absl::Status CheckTargets(const kernels::MetricArgs& args) {
+  const bool classes = args.metric == Metric::kAccuracy;
+  for (int64_t i = 0; i < args.count; ++i) {
+    if (args.Suits(args.TargetAt(i))) continue;
+    return Invalid(
+        "the target in row ", classes ? i : i / args.width, " is ", args.TargetAt(i), ", ",
+        classes
+            ? absl::StrCat("but the model's classes are the whole numbers 0 to ", args.width - 1)
+        : args.bound == kExactIntegers ? "too large to convert exactly"
+                                       : "but must be finite");
   }
-  return targets;
+  return absl::OkStatus();
 }
 
-double Measure(const at::Tensor& outputs, const at::Tensor& targets, Metric metric, double sigma) {
-  if (metric == Metric::kSmoothL1) {
-    return at::smooth_l1_loss(outputs.to(at::kDouble), targets, at::Reduction::Mean,
-                              /*beta=*/1 / (sigma * sigma))
-        .item<double>();
+// Goes inside the Run of the device that holds both tensors.
+absl::StatusOr<double> Measure(backend::Device& device, const at::Tensor& outputs,
+                               const at::Tensor& given, const EvaluateRequest& request) {
+  const bool integers = given.scalar_type() == at::kLong;
+  const at::Tensor exact = outputs.to(at::kFloat),
+                   targets = integers ? given : given.to(at::kDouble);
+  kernels::MetricArgs args{.metric = request.metric,
+                           .beta = 1 / (request.sigma * request.sigma),
+                           .width = static_cast<int32_t>(outputs.size(1)),
+                           .outputs = backend::DataOf<float>(exact),
+                           .count = targets.numel(),
+                           .targets = backend::DataOf(targets),
+                           .integers = integers,
+                           .bound = given.is_floating_point() ? INFINITY : kExactIntegers};
+  const at::Tensor parts = at::empty(args.parts(), exact.options().dtype(at::kDouble));
+  args.sums = parts.data_ptr<double>();
+  TG_RETURN_IF_ERROR(kernels::Run(args, device.gpu(), device.context()));
+  std::vector<double> sums(args.parts());
+  device.CopyOut(sums.data(), args.sums, parts.nbytes());
+  const double total = std::reduce(sums.begin(), sums.end());
+  if (std::isnan(total)) {  // from a target, or else from an output
+    const at::Tensor on_host = device.ToHost(targets);
+    args.targets = backend::DataOf(on_host);
+    TG_RETURN_IF_ERROR(CheckTargets(args));
   }
-  const auto [largest, predicted] = outputs.max(1, /*keepdim=*/true);
-  const at::Tensor right = predicted.eq(targets).logical_and(largest.isnan().logical_not());
-  return right.sum().item<double>() / outputs.size(0);
+  return total / args.count;
 }
 
 // The outputs of `rows`, or of every row if there are none.
@@ -80,19 +93,13 @@ absl::StatusOr<double> Compare(Call& call, const Forward& forward, std::span<con
                                const EvaluateRequest& request) {
   backend::Device& device = forward.device();
   TG_ASSIGN_OR_RETURN(const at::Tensor given, OnDevice(call, request.targets, device));
-  TG_RETURN_IF_ERROR(
-      call.Reserve(device.memory(), 4 * sizeof(double) * given.numel(), "the comparison"));
-  absl::StatusOr<at::Tensor> targets;
-  TG_RETURN_IF_ERROR(call.Compute(device, [&] {
-    targets = CheckTargets(given, request.metric, forward.summary().output_width);
-    return targets.status();
-  }));
   TG_ASSIGN_OR_RETURN(const Dense outputs, OutputsOf(call, forward, rows));
-  double value = 0;
-  TG_RETURN_IF_ERROR(call.Compute(device, [&] {
-    value = Measure(outputs.tensor, *targets, request.metric, request.sigma);
-    return absl::OkStatus();
-  }));
+  const int64_t widened = outputs.tensor.scalar_type() == at::kFloat ? 0 : outputs.elements();
+  TG_RETURN_IF_ERROR(call.Reserve(
+      device.memory(), sizeof(double) * given.numel() + sizeof(float) * widened, "the comparison"));
+  absl::StatusOr<double> value;
+  TG_RETURN_IF_ERROR(call.Compute(
+      device, [&] { return (value = Measure(device, outputs.tensor, given, request)).status(); }));
   return value;
 }
 
@@ -117,7 +124,7 @@ absl::Status Evaluate(Engine& engine, const CallPtr& call, EvaluateRequest reque
   const backend::Device& device = forward.device();
   const absl::Duration time = forward.WholeGraphTime() +
                               TransferTime(device, request.targets.bytes()) +
-                              KernelTime(device, 16.0 * count * forward.RowBytes());
+                              KernelTime(device, 4.0 * count * forward.RowBytes());
   return engine.LaneFor(device, time)
       .Submit(call,
               [call, forward, count, rows = std::move(rows), request = std::move(request),

@@ -3,26 +3,24 @@
 #include <cstdint>
 #include <optional>
 
+#include "kernels/format/metric_args.h"
 #include "server/engine/forward.h"
 #include "server/engine/infer.h"
 
 namespace tilegraph::engine {
 
-enum class Metric {
-  kAccuracy,  // the share of nodes whose largest output is at their class; one with a NaN is wrong
-  kSmoothL1,  // the mean of σ²d²/2 where |d| < 1/σ², and of |d| − 1/(2σ²) elsewhere
-};
+using kernels::Metric;
 
 struct EvaluateRequest {
   ForwardRequest forward;
   std::optional<NodeList> nodes;  // by default all
   Dense targets;                  // a row for each node, of any real type
   Metric metric = Metric::kAccuracy;
-  double sigma = 1;
+  double sigma = 1;  // β is 1/σ²
 };
 
 struct Evaluation {
-  double value = 0;
+  double value = 0;   // the mean over all targets
   int64_t count = 0;  // of nodes
 };
 

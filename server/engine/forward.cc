@@ -91,7 +91,8 @@ absl::Status Forward::CheckHasNodeRows() const {
 
 absl::Duration Forward::WholeGraphTime() const {
   if (cache_ && cache_->on_device().defined()) return absl::ZeroDuration();
-  absl::Duration time = ForwardTime(device(), summary(), graph().rows(), graph().entries());
+  absl::Duration time =
+      ForwardTime(device(), summary(), graph().rows(), graph().entries()) + PrepareTime(graph());
   // What layers derive from the edges is derived again after a change.
   if (graph().pending().edges > 0) time += HostPassTime(graph().rows());
   return time + TransferTime(device(), features_.device == nullptr ? features_.bytes() : 0);

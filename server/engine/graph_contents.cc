@@ -57,7 +57,7 @@ absl::StatusOr<Pictures> DrawMatrix(const backend::Graph& matrix, int32_t size) 
     return Invalid("a picture has 1 to ", kLargestPicture, " cells a side, not ", size);
   }
   const std::shared_ptr<const kernels::Csr> csr = matrix.HostMatrix();
-  const std::span<const int32_t> order = matrix.base()->prepared().row_order();
+  const std::span<const int32_t> order = matrix.base()->row_order();
   return Pictures{Draw(*csr, size, {}), order.empty() ? Dense() : Draw(*csr, size, order)};
 }
 
@@ -76,8 +76,7 @@ CsrArrays ExportMatrix(const backend::Graph& matrix) {
 absl::StatusOr<Dense> ExportFeatures(Call& call, const store::GraphVersion& graph) {
   const backend::Graph& nodes = *graph.graph;
   if (nodes.feature_width() == 0) return Dense();
-  const int64_t bytes =
-      nodes.rows() * nodes.feature_width() * c10::elementSize(nodes.feature_type());
+  const int64_t bytes = nodes.rows() * nodes.feature_row_bytes();
   const std::vector<int32_t> listed = RowsInListedOrder(graph.nodes);
   TG_ASSIGN_OR_RETURN(Dense features,
                       Compute(call, graph.device(), listed.empty() ? 0 : bytes, [&] {

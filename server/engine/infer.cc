@@ -21,15 +21,11 @@ absl::StatusOr<InferResult> InferWholeGraph(Call& call, const Forward& forward) 
 
 absl::StatusOr<std::vector<int32_t>> RowsOf(const NodeList& list, const store::Nodes& nodes,
                                             const base::Limits& limits) {
-  const int64_t items = store::SizeOf(list.item_ids);
-  TG_RETURN_IF_ERROR(limits.query_nodes.Check(store::SizeOf(list.ids) + items));
+  TG_RETURN_IF_ERROR(
+      limits.query_nodes.Check(store::SizeOf(list.ids) + store::SizeOf(list.item_ids)));
   TG_ASSIGN_OR_RETURN(std::vector<int32_t> rows, nodes.RowsOf(list.ids));
-  if (items > 0) {
-    if (!nodes.bipartite())
-      return Invalid("the request names items, but the graph is not bipartite");
-    TG_ASSIGN_OR_RETURN(const auto item_rows, nodes.RowsOf(list.item_ids, store::Side::kItems));
-    rows.insert(rows.end(), item_rows.begin(), item_rows.end());
-  }
+  TG_ASSIGN_OR_RETURN(const auto item_rows, nodes.RowsOf(list.item_ids, store::Side::kItems));
+  rows.insert(rows.end(), item_rows.begin(), item_rows.end());
   return rows;
 }
 

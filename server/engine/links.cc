@@ -17,14 +17,17 @@ store::Side TargetSide(const store::Nodes& nodes) {
   return nodes.bipartite() ? store::Side::kItems : store::Side::kNodes;
 }
 
-absl::StatusOr<Dense> ScorePairs(Call& call, const Dense& rows, std::span<const int32_t> sources,
-                                 std::span<const int32_t> targets) {
-  const auto score = [&] { return model::LinkScores(rows.tensor, sources, targets); };
-  if (rows.device == nullptr) return Dense{score()};
-  // Both ends' rows, a bounded chunk at a time, and the scores.
-  const int64_t pairs = std::ssize(sources);
-  const int64_t chunk_bytes = std::min(12 * pairs * rows.tensor.size(1), 256 * base::kMiB);
-  return Compute(call, *rows.device, chunk_bytes + 4 * pairs, score);
+// `ends` says where in `rows` each source is, and then each target.
+absl::StatusOr<Dense> ScorePairs(Call& call, const Dense& rows, std::span<const int32_t> ends) {
+  const int64_t pairs = std::ssize(ends) / 2;
+  const Dense listed = DenseFromElements(ends.data(), {2, pairs}, at::kInt);
+  if (rows.device == nullptr) {
+    TG_ASSIGN_OR_RETURN(at::Tensor scores, model::LinkScores(nullptr, rows.tensor, listed.tensor));
+    return Dense{std::move(scores)};
+  }
+  TG_ASSIGN_OR_RETURN(const at::Tensor placed, OnDevice(call, listed, *rows.device));
+  return Compute(call, *rows.device, pairs * sizeof(float),
+                 [&] { return model::LinkScores(rows.device, rows.tensor, placed); });
 }
 
 absl::StatusOr<Recommendations> Rank(Call& call, const Forward& forward,
@@ -46,8 +49,8 @@ absl::StatusOr<Recommendations> Rank(Call& call, const Forward& forward,
                                   model::RecommendBytes(outputs.tensor, std::ssize(rows)),
                                   "the ranking"));
   std::vector<std::vector<model::Recommendation>> lists;
-  TG_RETURN_IF_ERROR(call.Compute(forward.device(), [&] {
-    lists = model::Recommend(forward.graph(), outputs.tensor, rows, options);
+  TG_RETURN_IF_ERROR(call.Compute(forward.device(), [&]() -> absl::Status {
+    TG_ASSIGN_OR_RETURN(lists, model::Recommend(forward.graph(), outputs.tensor, rows, options));
     return absl::OkStatus();
   }));
 
@@ -81,10 +84,9 @@ absl::Status ScoreLinks(Engine& engine, const CallPtr& call, ForwardRequest requ
   TG_ASSIGN_OR_RETURN(const auto target_rows, nodes.RowsOf(targets, TargetSide(nodes)));
   ends.insert(ends.end(), target_rows.begin(), target_rows.end());
 
-  // `at` says where in `rows` each source is, and then each target.
-  auto score = [call = call.get(), pairs, reply = std::move(reply)](
+  auto score = [call = call.get(), reply = std::move(reply)](
                    const Dense& rows, std::span<const int32_t> at) mutable -> absl::Status {
-    TG_ASSIGN_OR_RETURN(Dense scores, ScorePairs(*call, rows, at.first(pairs), at.last(pairs)));
+    TG_ASSIGN_OR_RETURN(Dense scores, ScorePairs(*call, rows, at));
     return reply(std::move(scores));
   };
   if (pairs <= kFewPairs || forward.route() == Route::kNeighborhood) {
@@ -96,7 +98,7 @@ absl::Status ScoreLinks(Engine& engine, const CallPtr& call, ForwardRequest requ
                      });
   }
   const absl::Duration time =
-      forward.WholeGraphTime() + KernelTime(forward.device(), 6.0 * pairs * forward.RowBytes());
+      forward.WholeGraphTime() + KernelTime(forward.device(), 2.0 * pairs * forward.RowBytes());
   return engine.LaneFor(forward.device(), time)
       .Submit(call, [call, forward, ends = std::move(ends), score = std::move(score)]() mutable {
         const absl::StatusOr<Dense> rows = forward.AllRows(*call);

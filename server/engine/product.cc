@@ -3,6 +3,7 @@
 #include <ATen/ops/empty.h>
 
 #include <algorithm>
+#include <future>
 #include <optional>
 
 #include "common/byte_size.h"
@@ -28,8 +29,16 @@ constexpr int64_t kLeastBlockEntries = 1 << 24;
 constexpr int64_t kMostBlockEntries = 1 << 26;
 
 template <typename T>
+bool HasZeros(const std::vector<T>& values) {
+  int32_t zeros = 0;
+#pragma omp parallel for simd if (parallel : values.size() > 1 << 18) reduction(+ : zeros)
+  for (size_t i = 0; i < values.size(); ++i) zeros += values[i] == T();
+  return zeros > 0;
+}
+
+template <typename T>
 void DropZeros(Csr& matrix, std::vector<T>& values, bool and_diagonal) {
-  if (!and_diagonal && std::ranges::find(values, T()) == values.end()) return;
+  if (!and_diagonal && !HasZeros(values)) return;
   int32_t kept = 0;
   for (int32_t row = 0, entry = 0; row < matrix.rows; ++row) {
     for (; entry < matrix.offsets[row + 1]; ++entry) {
@@ -70,10 +79,14 @@ class Product {
     Csr result = Empty();
     result.rows = a_.rows;
     result.offsets.resize(a_.rows + 1);
-    result.columns = LargeVector<int32_t>(kept());
+    // Zeroing them takes longer than filling them, so the two arrays are made side by side.
+    std::future<void> columns =
+        std::async(kept() > 1 << 18 ? std::launch::async : std::launch::deferred,
+                   [&] { result.columns = LargeVector<int32_t>(kept()); });
     kernels::IfWeighted(result.values, [&]<typename T>(std::vector<T>& values) {
       values = LargeVector<T>(kept());
     });
+    columns.get();
     for (RowBlock block; block.end < a_.rows;) {
       TG_RETURN_IF_ERROR(call_.CheckWanted());
       SparseProduct::Entries entries;

@@ -43,11 +43,7 @@ absl::Status Check(const SddmmRequest& request, const store::GraphVersion& graph
 absl::Status ListEdges(Engine& engine, Call& call, const store::GraphVersion& graph,
                        SddmmResult& result) {
   const std::shared_ptr<const kernels::Csr> matrix = graph.matrix->HostMatrix();
-  const bool bipartite = graph.nodes.bipartite();
-  const store::IdTable& row_ids = graph.nodes.table();
-  const store::IdTable column_ids = bipartite ? graph.nodes.table(store::Side::kItems)
-                                    : matrix->cols == matrix->rows ? row_ids
-                                                                   : store::IdTable(matrix->cols);
+  const store::IdTable row_ids = graph.nodes.table(), column_ids = graph.ColumnIds();
   // An index, and an id of the usual size both as a value and in a tensor.
   const auto end_bytes = [](const store::IdTable& ids) {
     return 4 + 2 * std::max<int64_t>(8, ids.bytes() / std::max(ids.size(), 1));
@@ -66,7 +62,7 @@ absl::Status ListEdges(Engine& engine, Call& call, const store::GraphVersion& gr
   }
   result.targets = DenseOf(row_ids.IdsOf(rows));
   result.sources = DenseOf(column_ids.IdsOf(columns));
-  if (bipartite) std::swap(result.sources, result.targets);
+  if (graph.nodes.bipartite()) std::swap(result.sources, result.targets);
   return absl::OkStatus();
 }
 
@@ -79,6 +75,7 @@ absl::StatusOr<Dense> Score(Call& call, const backend::Graph& matrix, const Sddm
       device.memory().Reserve(backend::EdgeScorer::WorkBytes(matrix, x), "the request"));
   std::optional<backend::EdgeScorer> scorer;
   TG_RETURN_IF_ERROR(call.Transfer(device, [&] {
+    TG_RETURN_IF_ERROR(matrix.Prepare());  // for the order of its rows
     scorer.emplace(matrix, x, y.defined() ? y : x);
     return absl::OkStatus();
   }));
@@ -97,6 +94,7 @@ absl::Status Sddmm(Engine& engine, const CallPtr& call, SddmmRequest request,
   const double row_bytes = request.x.tensor.size(1) * request.x.tensor.element_size();
   const absl::Duration time = KernelTime(device, row_bytes * entries) +
                               TransferTime(device, request.x.bytes() + request.y.bytes()) +
+                              PrepareTime(*graph->matrix) +
                               HostPassTime(entries);  // the first call lays the edges out
   return engine.LaneFor(device, time)
       .Submit(call,

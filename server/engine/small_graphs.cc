@@ -7,6 +7,7 @@
 #include "server/engine/forward.h"
 #include "server/engine/operands.h"
 #include "server/model/scope.h"
+#include "server/store/host_data.h"
 
 namespace tilegraph::engine {
 namespace {
@@ -40,9 +41,7 @@ absl::StatusOr<kernels::Values> Weights(Engine& engine, Call& call, const Dense&
     return Invalid("the weights must be a list of real numbers, not ", weights.Describe());
   }
   TG_ASSIGN_OR_RETURN(const Dense host, OnHost(engine, call, weights));
-  const at::Tensor floats = host.tensor.to(at::kFloat);
-  const auto* first = static_cast<const float*>(floats.const_data_ptr());
-  return std::vector<float>(first, first + floats.numel());
+  return store::ToValues(host.tensor.to(at::kFloat));
 }
 
 absl::StatusOr<std::vector<int32_t>> GraphSizes(std::span<const int64_t> graph_of,
@@ -88,11 +87,10 @@ absl::StatusOr<Dense> Run(Engine& engine, Call& call, backend::Device& device,
   TG_ASSIGN_OR_RETURN(const at::Tensor features, OnDevice(call, request.features, device));
   const model::Model& model = *version.model;
   const int64_t rows = std::max<int64_t>(batch.matrix.rows, std::ssize(batch.sizes));
-  const int64_t bytes = kernels::PrepareBytes(batch.matrix) +
-                        model.WorkBytes(rows, batch.matrix.entries(), request.precision);
+  const int64_t bytes = model.WorkBytes(rows, batch.matrix.entries(), request.precision);
   std::shared_ptr<const backend::Graph> graph;  // until the device has finished with it
   return Compute(call, device, bytes, [&]() -> absl::StatusOr<at::Tensor> {
-    TG_ASSIGN_OR_RETURN(auto matrix, model::PrepareTransient(device, std::move(batch.matrix)));
+    TG_ASSIGN_OR_RETURN(auto matrix, model::TransientMatrix(device, std::move(batch.matrix)));
     graph = backend::Graph::Create(std::move(matrix), features);
     return model.Forward(*graph, {.type = request.precision, .graph_sizes = batch.sizes});
   });

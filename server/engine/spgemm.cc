@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <optional>
-#include <ranges>
 
 #include "absl/time/clock.h"
 #include "common/status.h"
@@ -19,14 +18,8 @@ using store::IdTable;
 
 // op(A) or op(B).
 struct Factor {
-  IdTable Ids(bool of_columns) const {
-    if (!of_columns) return graph->nodes.table();
-    if (graph->nodes.bipartite()) return graph->nodes.table(store::Side::kItems);
-    const int32_t cols = graph->matrix->cols();
-    return cols == graph->matrix->rows() ? graph->nodes.table() : IdTable(cols);
-  }
-  IdTable RowIds() const { return Ids(transposed); }
-  IdTable ColumnIds() const { return Ids(!transposed); }
+  IdTable RowIds() const { return transposed ? graph->ColumnIds() : graph->nodes.table(); }
+  IdTable ColumnIds() const { return transposed ? graph->nodes.table() : graph->ColumnIds(); }
 
   std::string Describe() const {
     return absl::StrCat(transposed ? "the transpose of " : "", base::Quoted(graph->name), " (",
@@ -87,9 +80,12 @@ store::Nodes NodesOfProduct(const Factor& a, const Factor& b) {
 }
 
 bool RepeatsEntries(const Csr& matrix) {
-  return std::ranges::any_of(std::views::iota(0, matrix.rows), [&](int32_t row) {
-    return std::ranges::adjacent_find(matrix.Row(row)) != matrix.Row(row).end();
-  });
+  bool repeats = false;
+#pragma omp parallel for if (matrix.entries() > 1 << 18) reduction(|| : repeats)
+  for (int32_t row = 0; row < matrix.rows; ++row) {
+    repeats = repeats || std::ranges::adjacent_find(matrix.Row(row)) != matrix.Row(row).end();
+  }
+  return repeats;
 }
 
 // In a matrix times its transpose, an entry and its mirror image add the same terms in the same
@@ -101,9 +97,9 @@ bool IsSurelySymmetric(const Factor& a, const Factor& b, const SpgemmRequest& re
 }
 
 // Rows that share columns in A share them in A·B. A search in a much larger product would take most
-// of the call's time, and find an order that is little better.
+// of the time to prepare it, and find an order that is little better.
 store::RowOrders InheritedOrders(const Factor& a, const store::CheckedGraph& product) {
-  const std::span<const int32_t> order = a.graph->matrix->base()->prepared().row_order();
+  const std::span<const int32_t> order = a.graph->matrix->base()->row_order();
   const bool inherits = !order.empty() && (!a.transposed || a.graph->symmetric) &&
                         !product.nodes.bipartite() &&
                         product.matrix->entries() > 2 * a.graph->matrix->entries();
@@ -119,7 +115,8 @@ absl::StatusOr<store::GraphHandle> MakeProduct(Engine& engine, Call& call, const
     return absl::ResourceExhaustedError(
         absl::StrCat("the product has over ", kMaxExtent, " rows and columns together"));
   }
-  store::CheckedGraph product{.nodes = NodesOfProduct(a, b)};
+  // Many products are only saved or multiplied again, which takes no prepared matrix.
+  store::CheckedGraph product{.nodes = NodesOfProduct(a, b), .prepare_on_first_use = true};
   {
     TG_ASSIGN_OR_RETURN(const auto left, a.Matrix(engine, call));
     TG_ASSIGN_OR_RETURN(const auto right, b.Matrix(engine, call));

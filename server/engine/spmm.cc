@@ -45,6 +45,7 @@ class SpmmJob final : public Job {
     const backend::Device& device = graph_->device();
     const double row_bytes = std::max<int64_t>(RowBytes(), 32);
     return KernelTime(device, row_bytes * (matrix().entries() + Outputs())) +
+           PrepareTime(matrix()) +
            TransferTime(device, request_.x.device == nullptr ? request_.x.bytes() : 0) +
            // The first product with a transpose prepares it.
            HostPassTime(request_.transpose && !graph_->symmetric ? matrix().entries() : 0);
@@ -69,10 +70,9 @@ class SpmmJob final : public Job {
   int64_t RowBytes() const { return (x().dim() == 2 ? x().size(1) : 1) * x().element_size(); }
   int64_t ResultBytes() const { return Outputs() * RowBytes(); }
 
-  // Pending edges take a second result, and complex values a rotated copy of X beside X.
+  // Complex values take a rotated copy of X beside X.
   int64_t WorkBytes() const {
-    return ResultBytes() * (matrix().pending().edges > 0 ? 2 : 1) +
-           (x().is_complex() ? 3 * request_.x.bytes() : 0);
+    return ResultBytes() + (x().is_complex() ? 3 * request_.x.bytes() : 0);
   }
 
   absl::StatusOr<at::Tensor> Multiply(const at::Tensor& input) const {

@@ -193,8 +193,8 @@ Operation Pool(StepReader& step) {
                                std::back_inserter(members.offsets));
               members.columns.resize(members.cols);
               std::iota(members.columns.begin(), members.columns.end(), 0);
-              TG_ASSIGN_OR_RETURN(pass.membership, PrepareTransient(call.scope.graph().device(),
-                                                                    std::move(members)));
+              TG_ASSIGN_OR_RETURN(pass.membership,
+                                  TransientMatrix(call.scope.graph().device(), std::move(members)));
             }
             return pass.membership->Spmm(call.inputs[0], {.reduce = reduce});
           }};

@@ -111,7 +111,7 @@ absl::Status Model::Check(const backend::Graph& graph, const ForwardOptions& opt
     return Invalid("a model needs a square matrix, and this one is ", graph.rows(), " x ",
                    graph.cols(), "; load a user-item graph as bipartite");
   }
-  if (kernels::IsComplex(graph.value_type().value_or(kernels::DType::kFloat32))) {
+  if (graph.complex()) {
     return Invalid("a model needs real edge weights, and this graph's are complex");
   }
   if (model.nodes != 0 && model.nodes != graph.rows()) {

@@ -80,7 +80,7 @@ class LocalBlocks final : public Scope {
   absl::StatusOr<Matrix> Block(int hops) {
     if (blocks_[hops] == nullptr) {
       TG_ASSIGN_OR_RETURN(blocks_[hops],
-                          backend::SparseMatrix::Prepare(
+                          backend::SparseMatrix::Create(
                               graph_.device(), std::make_shared<kernels::Csr>(around_.Block(hops)),
                               {.transient = true, .plain = true}));
     }
@@ -107,13 +107,13 @@ at::Tensor UploadIndices(const backend::Device& device, std::span<const int32_t>
   return device.Upload(indices.data(), std::ssize(indices), at::kInt);
 }
 
-absl::StatusOr<Matrix> PrepareTransient(backend::Device& device, kernels::Csr matrix) {
+absl::StatusOr<Matrix> TransientMatrix(backend::Device& device, kernels::Csr matrix) {
   // Planning on the host takes longer than the products, unless a row is too long for one block.
   constexpr int32_t kLongestPlainRow = 4096;
   const bool plain = kernels::LongestRow(matrix) <= kLongestPlainRow;
-  return backend::SparseMatrix::Prepare(device,
-                                        std::make_shared<const kernels::Csr>(std::move(matrix)),
-                                        {.transient = true, .plain = plain});
+  return backend::SparseMatrix::Create(device,
+                                       std::make_shared<const kernels::Csr>(std::move(matrix)),
+                                       {.transient = true, .plain = plain});
 }
 
 }  // namespace tilegraph::model

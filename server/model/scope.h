@@ -59,7 +59,7 @@ class Scope {
 at::Tensor UploadIndices(const backend::Device& device, std::span<const int32_t> indices);
 
 // A matrix for the products of one request.
-absl::StatusOr<std::shared_ptr<const backend::SparseMatrix>> PrepareTransient(
+absl::StatusOr<std::shared_ptr<const backend::SparseMatrix>> TransientMatrix(
     backend::Device& device, kernels::Csr matrix);
 
 }  // namespace tilegraph::model

@@ -71,9 +71,9 @@ void WriteDegrees(const engine::RowLengths& lengths, v1::Degrees& degrees) {
 }
 
 void WriteKernelChoices(const backend::Graph& matrix, v1::DescribeGraphResponse& response) {
-  const bool complex = kernels::IsComplex(matrix.value_type().value_or(kernels::DType::kFloat32));
-  for (const at::ScalarType type : complex ? std::vector{at::kComplexFloat, at::kComplexDouble}
-                                           : std::vector{at::kFloat, at::kHalf}) {
+  for (const at::ScalarType type : matrix.complex()
+                                       ? std::vector{at::kComplexFloat, at::kComplexDouble}
+                                       : std::vector{at::kFloat, at::kHalf}) {
     for (const int32_t width : {16, 128}) {
       v1::KernelChoice& choice = *response.add_kernels();
       choice.set_type(TypeMessage(type));

@@ -174,7 +174,7 @@ absl::Status WriteIds(Exchange& exchange, const store::Nodes& nodes, store::Side
 
 v1::GraphInfo GraphMessage(const store::GraphVersion& graph) {
   const backend::Graph& matrix = *graph.matrix;
-  const kernels::MatrixStats stats = matrix.base()->prepared().stats();
+  const kernels::MatrixStats stats = matrix.base()->stats();
   v1::GraphInfo info;
   info.set_name(graph.name);
   info.set_version(graph.version);

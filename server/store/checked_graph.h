@@ -33,6 +33,7 @@ struct CheckedGraph {
   bool symmetric = false;
   bool oriented = false;
   RowOrders orders;
+  bool prepare_on_first_use = false;
 };
 
 // Both refuse a graph that `budget` clearly has no room for before they take memory for it.

@@ -32,10 +32,13 @@ struct GraphVersion {
   // The entries that it had when its rows were last ordered.
   int64_t ordered_entries = 0;
   // Shared with the versions that share the memory.
-  std::shared_ptr<const base::Reservation> matrix_memory, feature_memory;
+  std::shared_ptr<const base::Reservation> feature_memory;
+
+  // Of `matrix`: the items', the nodes', or plain numbers if it is not square.
+  IdTable ColumnIds() const;
 
   backend::Device& device() const { return graph->device(); }
-  int64_t device_bytes() const { return matrix_memory->bytes() + feature_memory->bytes(); }
+  int64_t device_bytes() const;
   int64_t host_bytes() const;
 
   // `graph`, if a model can run on it. FAILED_PRECONDITION says why not, and what to do: the matrix

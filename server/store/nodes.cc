@@ -17,6 +17,10 @@ int32_t KeyOf(const T& value) {
   return static_cast<int32_t>(absl::HashOf(value) >> 33);
 }
 
+std::optional<int32_t> AsRowNumber(int64_t id, int32_t rows) {
+  return id >= 0 && id < rows ? std::optional<int32_t>(id) : std::nullopt;
+}
+
 }  // namespace
 
 int64_t SizeOf(const Ids& ids) {
@@ -82,10 +86,7 @@ std::optional<IdTable::Id> IdTable::OwnForm(const Ids& ids, int64_t position) co
 }
 
 std::optional<int32_t> IdTable::Find(const Id& id) const {
-  if (loaded_ == nullptr) {
-    const int64_t row = std::get<int64_t>(id);
-    return row >= 0 && row < size_ ? std::optional<int32_t>(row) : std::nullopt;
-  }
+  if (loaded_ == nullptr) return AsRowNumber(std::get<int64_t>(id), size_);
   if (const auto* integer = std::get_if<int64_t>(&id)) {
     const auto found = loaded_->by_integer.find(*integer);
     if (found != loaded_->by_integer.end()) return found->second;
@@ -102,6 +103,9 @@ std::optional<int32_t> IdTable::Find(const Id& id) const {
 }
 
 std::optional<int32_t> IdTable::Find(const Ids& ids, int64_t position) const {
+  if (const auto* integers = std::get_if<0>(&ids); integers != nullptr && loaded_ == nullptr) {
+    return AsRowNumber((*integers)[position], size_);  // the usual case, without a variant
+  }
   const std::optional<Id> id = OwnForm(ids, position);
   return id ? Find(*id) : std::nullopt;
 }

@@ -12,7 +12,8 @@
 
 namespace tilegraph::store {
 
-// Reserves the memory and prepares the graph. The name and the version are left to the caller.
+// Reserves the memory and prepares the graph, unless that is to wait. The name and the version are
+// left to the caller.
 absl::StatusOr<std::shared_ptr<GraphVersion>> Place(const CheckedGraph& graph,
                                                     backend::Device& device);
 

@@ -138,7 +138,7 @@ class Resolver {
                      SizeOf(edges.sources), " edges");
     }
     const std::optional<kernels::DType> type = graph_.matrix->value_type();
-    if (weights.is_complex() && !(type && kernels::IsComplex(*type))) {
+    if (weights.is_complex() && !graph_.matrix->complex()) {
       return Invalid("the weights are complex, but the matrix is real");
     }
     kernels::Values values = ToValues(type ? weights.to(backend::TorchType(*type)) : weights);

@@ -6,12 +6,12 @@
 
 #include "absl/strings/str_join.h"
 #include "common/status.h"
+#include "server/backend/run_on.h"
 #include "server/store/batch.h"
 #include "server/store/checked_graph.h"
 #include "server/store/data_folder.h"
 #include "server/store/repository_watcher.h"
 #include "server/store/residency.h"
-#include "server/store/run_on.h"
 #include "server/store/shelf.h"
 #include "server/store/updater.h"
 
@@ -50,13 +50,14 @@ struct Store::Parts {
   // `source` is a GraphSource or a snapshot.
   template <typename Source>
   absl::StatusOr<CheckedGraph> CheckFor(backend::Device& device, Source source) const {
-    return RunOnHost([&] { return Check(std::move(source), options.limits, device.memory()); });
+    return backend::RunOnHost(
+        [&] { return Check(std::move(source), options.limits, device.memory()); });
   }
 
   static absl::StatusOr<std::shared_ptr<GraphVersion>> MakeGraph(std::string_view name,
                                                                  const CheckedGraph& checked,
                                                                  backend::Device& device) {
-    TG_ASSIGN_OR_RETURN(auto graph, RunOn(device, [&] { return Place(checked, device); }));
+    TG_ASSIGN_OR_RETURN(auto graph, backend::RunOn(device, [&] { return Place(checked, device); }));
     graph->name = name;
     return graph;
   }
@@ -255,7 +256,7 @@ absl::StatusOr<GraphHandle> Store::UpdateGraph(std::string_view name, const Upda
 }
 
 absl::StatusOr<GraphHandle> Store::WhatIf(const GraphVersion& graph, const Update& update) const {
-  return RunOnHost([&]() -> absl::StatusOr<GraphHandle> {
+  return backend::RunOnHost([&]() -> absl::StatusOr<GraphHandle> {
     TG_ASSIGN_OR_RETURN(const Batch batch, Resolve(graph, update, parts_->options.limits));
     TG_ASSIGN_OR_RETURN(auto imagined, Apply(graph, {&batch, 1}));
     imagined->version = graph.version;

@@ -6,8 +6,8 @@
 #include "absl/time/clock.h"
 #include "common/byte_size.h"
 #include "common/status.h"
+#include "server/backend/run_on.h"
 #include "server/store/residency.h"
-#include "server/store/run_on.h"
 
 namespace tilegraph::store {
 namespace {
@@ -49,7 +49,7 @@ int64_t BytesOf(std::span<const Batch> batches) {
 
 absl::StatusOr<DataFolder::Staged> StageGraph(DataFolder& folder, const GraphVersion& graph) {
   return folder.Stage(snapshot::Kind::kGraph, graph.name, [&](const auto& path) -> absl::Status {
-    TG_ASSIGN_OR_RETURN(const snapshot::Graph stored, RunOn(graph.device(), [&] {
+    TG_ASSIGN_OR_RETURN(const snapshot::Graph stored, backend::RunOn(graph.device(), [&] {
                           return absl::StatusOr<snapshot::Graph>(ToSnapshot(graph));
                         }));
     return snapshot::Write(path, stored);
@@ -123,7 +123,7 @@ absl::StatusOr<GraphHandle> Updater::Update(std::string_view name, const store::
     }
     return Apply(*current, {&batch, 1});
   };
-  TG_ASSIGN_OR_RETURN(GraphHandle next, RunOnHost(prepare));
+  TG_ASSIGN_OR_RETURN(GraphHandle next, backend::RunOnHost(prepare));
   TG_RETURN_IF_ERROR(
       folder_.catalog().Append(name, next->version, record, options.id, fingerprint));
   shelf_.Put(next, Origin::kRequest);
@@ -147,7 +147,7 @@ absl::Status Updater::Replay(const GraphVersion& graph, const Catalog::Item& ite
     }
     return Apply(graph, batches);
   };
-  TG_ASSIGN_OR_RETURN(const GraphHandle current, RunOnHost(replay));
+  TG_ASSIGN_OR_RETURN(const GraphHandle current, backend::RunOnHost(replay));
   shelf_.Put(current, Origin::kRequest);
   const std::shared_ptr<Backlog> backlog = BacklogOf(item.name);
   backlog->bytes = BytesOf(batches);
@@ -177,7 +177,8 @@ void Updater::Work() {
 
     // Resting as long as it worked leaves queries at least half the time undisturbed.
     const absl::Time start = absl::Now();
-    const bool done = Compact(name).ok();
+    // On a thread of its own, whose OpenMP team ends with it. One left idle slows the others.
+    const bool done = std::async([&] { return Compact(name); }).get().ok();
     const absl::Duration rest =
         absl::Now() - start + (done ? absl::ZeroDuration() : kRestAfterFailure);
     const absl::MutexLock resting(mutex_);
@@ -212,7 +213,7 @@ absl::Status Updater::Compact(std::string_view name) {
 
 absl::Status Updater::Compact(const GraphVersion& from, const std::shared_ptr<Backlog>& backlog,
                               int64_t folded_bytes) {
-  TG_ASSIGN_OR_RETURN(auto folded, RunOn(from.device(), [&] { return Fold(from); }));
+  TG_ASSIGN_OR_RETURN(auto folded, backend::RunOn(from.device(), [&] { return Fold(from); }));
   TG_ASSIGN_OR_RETURN(const DataFolder::Staged staged, StageGraph(folder_, *folded));
   GraphHandle replaced;  // freed after the turn, as that takes long
   for (int round = 1;; ++round) {
@@ -223,7 +224,7 @@ absl::Status Updater::Compact(const GraphVersion& from, const std::shared_ptr<Ba
       if (!IsCurrent(from.name, backlog)) return absl::OkStatus();
       missed.swap(*backlog->missed);
       if (round == kMostCatchUpRounds || BytesOf(missed) <= kSmallCatchUpBytes) {
-        TG_ASSIGN_OR_RETURN(folded, RunOnHost(catch_up));
+        TG_ASSIGN_OR_RETURN(folded, backend::RunOnHost(catch_up));
         TG_ASSIGN_OR_RETURN(replaced, shelf_.Get(from.name));
         TG_RETURN_IF_ERROR(folder_.catalog().Rebase(from.name, *staged, from.version));
         folded->serial = replaced->serial;
@@ -232,7 +233,7 @@ absl::Status Updater::Compact(const GraphVersion& from, const std::shared_ptr<Ba
         return absl::OkStatus();
       }
     }
-    TG_ASSIGN_OR_RETURN(folded, RunOnHost(catch_up));
+    TG_ASSIGN_OR_RETURN(folded, backend::RunOnHost(catch_up));
   }
 }
 

@@ -63,10 +63,10 @@ class Graph(NamedTuple):
 
     def changed(self, rng):
         """The graph after a random batch, and the arguments of update_graph."""
-        removed = self.edges[:, rng.integers(self.edges.shape[1], size=rng.integers(1, 4))]
+        removed = self.edges[:, rng.integers(self.edges.shape[1], size=rng.integers(1, 8))]
         kept = ~(self.edges[:, :, None] == removed[:, None]).all(0).any(1)
         smaller = Graph(self.edges[:, kept], self.weights[kept], self.x)
-        graph, nodes, edges = smaller.grown(rng, int(rng.random() < 0.05), rng.integers(1, 6))
+        graph, nodes, edges = smaller.grown(rng, int(rng.random() < 0.05), rng.integers(1, 10))
         update = {
             "add_nodes": nodes,
             "remove_edges": tilegraph.Edges(*map(names, removed)),

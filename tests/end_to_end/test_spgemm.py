@@ -219,6 +219,19 @@ def test_a_product_that_takes_its_factors_row_order_multiplies_right(client):
     np.testing.assert_allclose(client.spmm("product", x), a @ (a @ x), rtol=0, atol=1e-11)
 
 
+def test_a_product_is_prepared_by_its_first_use_even_with_changes_pending(client):
+    a = wide(random_matrix(60, 60, 400))
+    client.load_graph("left", a)
+    made = client.spgemm("product", "left", "left")
+    client.update_graph("product", add_edges=[(3, 4)])
+    expected = client.get_graph("product").matrix
+    assert client.graph_info("product").resident_bytes == made.resident_bytes
+    np.testing.assert_allclose(expected.sum(), (a @ a).sum() + 1)
+
+    np.testing.assert_allclose(client.spmm("product", np.eye(60)), expected.toarray(), atol=1e-13)
+    assert client.graph_info("product").resident_bytes < made.resident_bytes
+
+
 @pytest.mark.parametrize(("dtype", "bound"), [("complex64", 1e-5), ("complex128", 1e-12)])
 def test_complex_spmm(client, dtype, bound):
     a = random_matrix(70, 45, 600, dtype)

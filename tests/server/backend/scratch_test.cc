@@ -40,8 +40,9 @@ TEST_P(ScratchTest, AProductWithoutRoomForItsPartialSumsIsRefused) {
   star->offsets = {0, kLeaves};
   star->columns.resize(kLeaves);
   std::iota(star->columns.begin(), star->columns.end(), 0);
+  const auto matrix = SparseMatrix::Create(device(), star).value();
+  ASSERT_OK(device().Run([&] { return matrix->Prepare(); }));
   const auto multiply = [&]() -> absl::Status {
-    const auto matrix = SparseMatrix::Prepare(device(), star).value();
     const at::Tensor x = at::ones({kLeaves, 64}, device().torch_device());
     EXPECT_EQ(matrix->Spmm(x).value().min().item<float>(), kLeaves);
     return absl::OkStatus();

@@ -114,7 +114,7 @@ class AttentionTest : public DeviceTest {
         if (tensor->defined()) *tensor = device().ToDevice(*tensor);
       }
       TG_ASSIGN_OR_RETURN(const auto matrix,
-                          SparseMatrix::Prepare(device(), std::make_shared<kernels::Csr>(csr)));
+                          SparseMatrix::Create(device(), std::make_shared<kernels::Csr>(csr)));
       TG_ASSIGN_OR_RETURN(y, Attend(*matrix, RowSegments(*matrix), options));
       y = device().ToHost(y).to(at::kDouble);
       return absl::OkStatus();

@@ -108,7 +108,7 @@ class ForwardTest : public DeviceTest {
         *kernels::CsrFromCoordinates<int32_t>(x.size(), x.size(), targets, sources, weights));
     std::shared_ptr<const backend::Graph> graph;
     EXPECT_OK(device().Run([&]() -> absl::Status {
-      TG_ASSIGN_OR_RETURN(auto matrix, backend::SparseMatrix::Prepare(device(), csr));
+      TG_ASSIGN_OR_RETURN(auto matrix, backend::SparseMatrix::Create(device(), csr));
       graph = backend::Graph::Create(matrix, device().ToDevice(at::tensor(x).unsqueeze(1)));
       return absl::OkStatus();
     }));
@@ -209,7 +209,8 @@ TEST_P(ForwardTest, RecommendsWhatIsNotLinkedEitherWay) {
   const auto graph = MakeGraph({1, 9, 8, 7, 6, 5, -1}, {{0, 1}, {2, 0}});
   const auto best = [&](int32_t node, const RecommendOptions& options) {
     std::vector<int32_t> nodes;
-    const auto lists = Recommend(*graph, graph->AllFeatures(), std::array{6, node}, options);
+    const auto lists =
+        Recommend(*graph, graph->AllFeatures(), std::array{6, node}, options).value();
     for (const Recommendation& entry : lists[1]) nodes.push_back(entry.node);
     return nodes;
   };
@@ -218,8 +219,26 @@ TEST_P(ForwardTest, RecommendsWhatIsNotLinkedEitherWay) {
     EXPECT_THAT(best(0, {.k = 2, .include_neighbors = true}), ElementsAre(1, 2));
     EXPECT_THAT(best(1, {.k = 1}), ElementsAre(2));
     EXPECT_THAT(best(0, {.first_candidate = 4, .excluded = std::array{5}}), ElementsAre(4, 6));
-    const at::Tensor scores = LinkScores(graph->AllFeatures(), std::array{1, 6}, std::array{2, 3});
+    const at::Tensor ends = device().Upload(std::array{1, 6, 2, 3}.data(), {2, 2}, at::kInt);
+    const at::Tensor scores = LinkScores(&device(), graph->AllFeatures(), ends).value();
     EXPECT_TRUE(device().ToHost(scores).equal(at::tensor({72.0F, -7.0F})));
+    return absl::OkStatus();
+  }));
+}
+
+TEST_P(ForwardTest, RecommendsPastAHubsNeighbours) {
+  constexpr int kNodes = 6000, kStrangers = 4;
+  std::vector<float> x;
+  std::vector<Edge> edges;
+  for (int node = 0; node < kNodes; ++node) {
+    x.push_back(1 + node);
+    if (node > kStrangers) edges.push_back({node, 0});
+  }
+  const auto graph = MakeGraph(x, edges);
+  ASSERT_OK(device().Run([&] {
+    const auto lists = Recommend(*graph, graph->AllFeatures(), std::array{1, 0}, {.k = 1}).value();
+    EXPECT_EQ(lists[0].at(0).node, kNodes - 1);
+    EXPECT_EQ(lists[1].at(0).node, kStrangers);
     return absl::OkStatus();
   }));
 }
@@ -227,7 +246,7 @@ TEST_P(ForwardTest, RecommendsWhatIsNotLinkedEitherWay) {
 TEST_P(ForwardTest, RecommendsANanScoreLast) {
   const auto graph = MakeGraph({1, NAN, -3, 2, NAN, 5}, {{0, 5}});
   ASSERT_OK(device().Run([&] {
-    const auto lists = Recommend(*graph, graph->AllFeatures(), std::array{0}, {.k = 3});
+    const auto lists = Recommend(*graph, graph->AllFeatures(), std::array{0}, {.k = 3}).value();
     std::vector<float> scores;
     for (const Recommendation& entry : lists[0]) scores.push_back(entry.score);
     EXPECT_THAT(scores, ElementsAre(2, -3, -INFINITY));

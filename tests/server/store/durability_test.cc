@@ -110,7 +110,7 @@ TEST_P(DurabilityTest, KeepsTheOrderOfTheRowsUntilTheGraphHasDoubled) {
     EXPECT_OK(store().UpdateGraph("g", kOneEdge));
     EXPECT_OK(store().Compact("g"));
     Reopen();
-    const auto rows = store().GetGraph("g").value()->matrix->base()->prepared().row_order();
+    const auto rows = store().GetGraph("g").value()->matrix->base()->row_order();
     return std::vector(rows.begin(), rows.end());
   };
   EXPECT_THAT(order_after_one_edge(), ElementsAre(2, 0, 1));
