@@ -195,9 +195,11 @@ def report_memory(server: Path, name: str, matrix: Any) -> None:
         made = client.spgemm("product", name, name, transpose_a=matrix.shape[0] != matrix.shape[1])
         # The server's allocator keeps what it has taken, so this is its peak.
         peak, size = free - cupy.cuda.runtime.memGetInfo()[0], 8 * made.entries + 4 * made.rows
+        call = time.perf_counter() - start
+        first = wall_ms(lambda: client.spmm("product", np.ones(made.cols, np.float32))) / 1e3
         print(
             f"memory {name}: {peak / 1e6:.0f} MB for a result of {size / 1e6:.0f} MB, "
-            f"{peak / size:.2f}x; resident after {time.perf_counter() - start:.1f} s",
+            f"{peak / size:.2f}x; the call {call:.2f} s, its first SpMM {first:.2f} s",
             flush=True,
         )
 

@@ -35,6 +35,7 @@ class Case(NamedTuple):
     native: tuple[str, ...] = ("c++",)  # the interfaces of time_calls/main.cc that offer it
     comparable: bool = True  # whether the peers return what Python does
     traced: bool = True  # whether the reply gives the compute time
+    makes_graph: bool = False  # whether Python returns a graph that the server had to store
 
 
 class Pooling(torch.nn.Module):  # type: ignore[misc]
@@ -149,6 +150,7 @@ def algebra(w: Workload) -> dict[str, Case]:
             w.bytes + 8 * terms,  # few of these inputs' terms fall together
             w.libraries(lambda: csr @ csr, lambda: matrix @ matrix),
             comparable=False,
+            makes_graph=True,
         ),
         "eigs": Case(
             f"eigs graph -k {EIGENPAIRS} --tolerance {TOLERANCE}",

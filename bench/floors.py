@@ -21,6 +21,7 @@ class Rates(NamedTuple):
     loopback: float  # plain TCP
     connection: float  # the same over one connection
     file: float  # into the page cache
+    fresh: float  # into host memory that was just allocated, on one thread
 
 
 def device_ms(work: Callable[[], object], device: torch.device) -> float:
@@ -72,4 +73,5 @@ def measure(device: torch.device) -> Rates:
     data = torch.ones(SIZE, dtype=torch.uint8)
     bus = math.inf if device.type == "cpu" else copy_rate(data.pin_memory(), device)
     memory = 2 * copy_rate(data.to(device), device)
-    return Rates(memory, bus, loopback_rate(CONNECTIONS), loopback_rate(1), file_rate(data))
+    fresh = SIZE / best_ms(lambda: wall_ms(data.numpy().copy), 2)
+    return Rates(memory, bus, loopback_rate(CONNECTIONS), loopback_rate(1), file_rate(data), fresh)

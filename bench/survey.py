@@ -15,6 +15,7 @@ c++, python, command, oip
 wire     An empty call through that interface, and the call's bytes at the measured rates of plain
          TCP on loopback, of the bus to the GPU and, for the command, of a file. A reply of the
          Open Inference Protocol is one message, so it has one connection where the others have 8.
+         A new graph that the server computes counts too: over the bus, and into fresh host memory.
 growth   Of the compute time where the reply gives it, and otherwise of that whole call.
 
 A gap is a computation slower than its peer, a call over twice its compute and wire together, or a
@@ -129,7 +130,9 @@ class Survey:
         if case.command:
             row["command_ms"] = best_ms(partial(self.command_ms, case.command), 1)
         used = [name for name in INTERFACES if f"{name}_ms" in row]
-        row |= {f"{name}_wire_ms": self.wire_ms(name, case.wire_bytes) for name in used}
+        stored = 4 * result.rows + 8 * result.entries if case.makes_graph else 0
+        storing = stored / self.rates.bus + stored / self.rates.fresh
+        row |= {f"{name}_wire_ms": self.wire_ms(name, case.wire_bytes) + storing for name in used}
         if case.traced:
             row["work_ms"] = row["compute_ms"]
         else:

@@ -119,13 +119,15 @@ def time_spmm(
 
 
 def time_removal(client: tilegraph.Client, graph: Graph) -> None:
-    gone = graph.old_edges(len(graph.columns) // 100)
-    remove = partial(client.update_graph, graph.name, remove_edges=gone)
+    percent = len(graph.columns) // 100
+    gone = graph.old_edges(percent * 5 // 2)
+    remove = partial(client.update_graph, graph.name, remove_edges=gone[:, :percent])
     time_spmm(client, graph, "1% of the edges removed", remove)
+    client.update_graph(graph.name, remove_edges=gone[:, percent:])
     start = time.perf_counter()
     while client.graph_info(graph.name).pending_edges and time.perf_counter() < start + 60:
         time.sleep(0.2)
-    report("the wait from then until they are folded in", f"{time.perf_counter() - start:.1f} s")
+    report("the compaction after 2.5% are removed", f"{time.perf_counter() - start:.1f} s")
 
 
 def time_stream(client: tilegraph.Client, graph: Graph, seconds: float) -> None:
