@@ -141,11 +141,12 @@ class Multiplier {
 
   template <int kVectors>
   HWY_INLINE void Prefetch(const void* dense, int64_t row, Slab<kVectors> slab) const {
+    if (kMostLanes == 1) return;  // the processor itself runs far enough ahead of so little work
     const T* first = static_cast<const T*>(dense) + row * Width() + Start(slab);
 #pragma GCC unroll 8
     for (int at = 0; at < kVectors * kLanes; at += kLineElements) __builtin_prefetch(first + at);
     // A row may start anywhere in a line.
-    if (kLanes > 1) __builtin_prefetch(first + (kVectors - 1) * kLanes + slab.last_lanes - 1);
+    __builtin_prefetch(first + (kVectors - 1) * kLanes + slab.last_lanes - 1);
   }
 
   // What Store will touch.
