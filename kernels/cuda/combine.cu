@@ -1,12 +1,12 @@
 #include "kernels/cuda/epilogue.cuh"
 #include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/reduction.cuh"
 #include "kernels/format/arithmetic.h"
 
 namespace tilegraph::kernels::cuda {
 namespace {
 
 constexpr int kThreads = 256;
-constexpr int kInFlight = 4;
 
 // A team's threads are neighbours in a warp, and take turns through the partials of one packet.
 template <typename T>
@@ -19,37 +19,15 @@ __global__ void __launch_bounds__(kThreads)
   const SplitRow split = index / packets < count ? rows[index / packets] : SplitRow{};
   AwaitEarlierKernels();
 
-  const bool extreme = args.reduce == Reduce::kMax || args.reduce == Reduce::kMin;
-  const auto merge = [&](auto a, auto b) { return extreme ? Largest(a, b) : a + b; };
-  const auto nothing = Sums<T>::All(extreme ? -INFINITY : 0);
-  // In double, so that rounding does not grow with the length of a hub's row.
-  auto total = Lanes<double, kPacketSize<T>>::All(nothing.at[0]);
-#pragma unroll 1
-  for (int first = member; first < split.partials; first += team * kInFlight) {
-    Sums<T> loaded[kInFlight];
-#pragma unroll
-    for (int i = 0; i < kInFlight; ++i) {
-      const int partial = first + i * team;
-      loaded[i] = nothing;
-      if (partial < split.partials) {
-        loaded[i] = PartialAt<T>(product, split.first_partial + partial, feature);
-      }
-    }
-#pragma unroll
-    for (int k = 0; k < kPacketSize<T>; ++k) {
-      SumOf<T> round = loaded[0].at[k];
-#pragma unroll
-      for (int i = 1; i < kInFlight; ++i) round = merge(round, loaded[i].at[k]);
-      total.at[k] = merge(total.at[k], double{round});
-    }
-  }
-  Sums<T> sums;
-#pragma unroll
-  for (int k = 0; k < kPacketSize<T>; ++k) sums.at[k] = total.at[k];
+  const Reduction<T> reduction(args.reduce);
+  Sums<T> sums = reduction.Over(member, split.partials, team, [&](int partial) {
+    return PartialAt<T>(product, split.first_partial + partial, feature);
+  });
 #pragma unroll 1
   for (int distance = 1; distance < team; distance *= 2) {
 #pragma unroll
-    for (auto& sum : sums.at) sum = merge(sum, __shfl_xor_sync(kWholeWarp, sum, distance));
+    for (auto& sum : sums.at)
+      sum = reduction.Merge(sum, __shfl_xor_sync(kWholeWarp, sum, distance));
   }
   if (split.partials > 0 && member == 0)
     LoadAndFinishRow<T>(product, split.row, feature, sums, split.entries);

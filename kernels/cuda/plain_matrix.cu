@@ -7,6 +7,7 @@
 #include "kernels/cuda/epilogue.cuh"
 #include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/plain_matrix.h"
+#include "kernels/cuda/reduction.cuh"
 #include "kernels/format/arithmetic.h"
 #include "kernels/format/longest_row.h"
 #include "kernels/format/weight_of.h"
@@ -15,7 +16,6 @@ namespace tilegraph::kernels::cuda {
 namespace {
 
 constexpr int kMostWarps = 8;
-constexpr int kInFlight = 4;
 
 template <typename T>
 __device__ Sums<T> TermOf(const CsrView& matrix, const SpmmArgs& args, int entry, int feature) {
@@ -37,38 +37,14 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize)
   const int lane = threadIdx.x % kWarpSize, warps = blockDim.x / kWarpSize;
   const int feature = (blockIdx.x % slices * kWarpSize + lane) * kPacketSize<T>;
   const int begin = matrix.offsets[row], end = matrix.offsets[row + 1];
-  const bool extreme = args.reduce == Reduce::kMax || args.reduce == Reduce::kMin;
-  const auto merge = [&](auto a, auto b) { return extreme ? Largest(a, b) : a + b; };
-  const auto nothing = Sums<T>::All(extreme ? -INFINITY : 0);
-
-  // In double, so that rounding does not grow with the length of a hub's row.
-  auto total = Lanes<double, kPacketSize<T>>::All(nothing.at[0]);
-  for (int first = begin + warp; first < end && feature < args.width; first += warps * kInFlight) {
-    Sums<T> terms[kInFlight];
-#pragma unroll
-    for (int i = 0; i < kInFlight; ++i) {
-      const int entry = first + i * warps;
-      terms[i] = entry < end ? TermOf<T>(matrix, args, entry, feature) : nothing;
-    }
-#pragma unroll
-    for (int k = 0; k < kPacketSize<T>; ++k) {
-      SumOf<T> round = terms[0].at[k];
-#pragma unroll
-      for (int i = 1; i < kInFlight; ++i) round = merge(round, terms[i].at[k]);
-      total.at[k] = merge(total.at[k], double{round});
-    }
-  }
-#pragma unroll
-  for (int k = 0; k < kPacketSize<T>; ++k) of_warp[warp][lane].at[k] = total.at[k];
+  const Reduction<T> reduction(args.reduce);
+  of_warp[warp][lane] =
+      reduction.Over(begin + warp, feature < args.width ? end : begin, warps,
+                     [&](int entry) { return TermOf<T>(matrix, args, entry, feature); });
   __syncthreads();
   if (warp > 0 || feature >= args.width) return;
 
-  Sums<T> sums = nothing;
-  for (int part = 0; part < warps; ++part) {
-#pragma unroll
-    for (int k = 0; k < kPacketSize<T>; ++k)
-      sums.at[k] = merge(sums.at[k], of_warp[part][lane].at[k]);
-  }
+  const Sums<T> sums = reduction.Over(0, warps, 1, [&](int part) { return of_warp[part][lane]; });
   FinishRow<T>(args, row, feature, sums, end - begin, RowTerms<T>::Load(args, row, feature));
 }
 
@@ -77,7 +53,8 @@ class PlainMatrix final : public PreparedMatrix {
   PlainMatrix(const CsrView& matrix, int32_t longest_row, std::shared_ptr<void> memory,
               int64_t bytes)
       : matrix_(matrix),
-        warps_(std::clamp<int>(DivideUp(longest_row, 2 * kInFlight), 1, kMostWarps)),
+        warps_(
+            std::clamp<int>(DivideUp(longest_row, 2 * Reduction<float>::kInFlight), 1, kMostWarps)),
         memory_(std::move(memory)),
         bytes_(bytes) {}
 

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "kernels/cuda/packet.cuh"
+
+namespace tilegraph::kernels::cuda {
+
+// Sums packets of sums, or takes their maximum.
+template <typename T>
+class Reduction {
+ public:
+  static constexpr int kInFlight = 4;
+
+  __device__ explicit Reduction(Reduce reduce)
+      : extreme_(reduce == Reduce::kMax || reduce == Reduce::kMin) {}
+
+  template <typename Sum>
+  __device__ Sum Merge(Sum a, Sum b) const {
+    return extreme_ ? Largest(a, b) : a + b;
+  }
+
+  // Of term(first), term(first + step) and so on, before `end`.
+  template <typename Term>
+  __device__ Sums<T> Over(int first, int end, int step, Term term) const {
+    Sums<T> sums = Round(first, end, step, term);
+    if (end - first <= kInFlight * step) return sums;
+    // In double, so that rounding does not grow with the length of a hub's row.
+    double total[kPacketSize<T>];
+#pragma unroll
+    for (int k = 0; k < kPacketSize<T>; ++k) total[k] = sums.at[k];
+#pragma unroll 1
+    while (end - first > kInFlight * step) {
+      sums = Round(first += kInFlight * step, end, step, term);
+#pragma unroll
+      for (int k = 0; k < kPacketSize<T>; ++k) total[k] = Merge(total[k], double{sums.at[k]});
+    }
+#pragma unroll
+    for (int k = 0; k < kPacketSize<T>; ++k) sums.at[k] = total[k];
+    return sums;
+  }
+
+ private:
+  template <typename Term>
+  __device__ Sums<T> Round(int first, int end, int step, Term term) const {
+    Sums<T> terms[kInFlight];
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) {
+      terms[i] = Sums<T>::All(extreme_ ? -INFINITY : 0);
+      if (i * step < end - first) terms[i] = term(first + i * step);
+    }
+#pragma unroll
+    for (int i = 1; i < kInFlight; ++i) {
+#pragma unroll
+      for (int k = 0; k < kPacketSize<T>; ++k)
+        terms[0].at[k] = Merge(terms[0].at[k], terms[i].at[k]);
+    }
+    return terms[0];
+  }
+
+  const bool extreme_;
+};
+
+}  // namespace tilegraph::kernels::cuda
