@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cmath>
 #include <utility>
 #include <vector>
@@ -14,8 +13,8 @@
 namespace tilegraph::kernels {
 namespace {
 
-constexpr int kGroupRows = 1024;
-constexpr int kRounds = 4;
+constexpr int kGroupRows = 4096;
+constexpr int kRounds = 5;
 
 class Bisector {
  public:
@@ -23,9 +22,7 @@ class Bisector {
     for (size_t uses = 0; uses < logs_.size(); ++uses) logs_[uses] = std::log2(uses + 0.5F);
   }
 
-  void Order(std::span<int32_t> rows) {
-    if (rows.size() <= Tiles::kBandRows) return;
-    const size_t cut = std::bit_ceil(rows.size()) / 2;
+  void Cut(std::span<int32_t> rows, size_t cut) {
     std::vector<Leaning> leanings(rows.size());
     for (size_t i = 0; i < rows.size(); ++i) leanings[i] = {0, rows[i], i >= cut};
     for (const Leaning& row : leanings) Count(row, 1);
@@ -42,8 +39,6 @@ class Bisector {
     }
     for (const Leaning& row : leanings) Count(row, -1);
     std::ranges::transform(leanings, rows.begin(), &Leaning::row);
-    Order(rows.first(cut));
-    Order(rows.subspan(cut));
   }
 
  private:
@@ -82,12 +77,15 @@ class Bisector {
 }  // namespace
 
 void RefineOrder(const Csr& matrix, std::span<int32_t> order) {
-#pragma omp parallel if (order.size() > kGroupRows)
+#pragma omp parallel if (order.size() > Tiles::kTallRows)
   {
     Bisector bisector(matrix);
+    for (size_t half = kGroupRows / 2; half >= Tiles::kBandRows; half /= 2) {
 #pragma omp for schedule(dynamic)
-    for (size_t first = 0; first < order.size(); first += kGroupRows) {
-      bisector.Order(order.subspan(first, std::min<size_t>(kGroupRows, order.size() - first)));
+      for (size_t cut = half; cut < order.size(); cut += 2 * half) {
+        const std::span rest = order.subspan(cut - half);
+        bisector.Cut(rest.first(std::min(2 * half, rest.size())), half);
+      }
     }
   }
 }
