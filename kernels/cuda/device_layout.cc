@@ -1,7 +1,9 @@
 #include "kernels/cuda/device_layout.h"
 
+#include <algorithm>
 #include <array>
 #include <functional>
+#include <ranges>
 
 #include "absl/functional/function_ref.h"
 #include "kernels/cuda/check.h"
@@ -60,38 +62,68 @@ absl::Status WithSource(const Product& product, bool pack, bool for_tiles, const
   return launch({copy.get(), row_bytes});
 }
 
+absl::Status RunTiles(const Product& product, DeviceTiles tiles, const TileLaunch& launch,
+                      Family family, const Context& context, const Queue& queue) {
+  constexpr std::array kByFamily = {MultiplyTilesVolta, MultiplyTilesTuring, MultiplyTilesAmpere,
+                                    MultiplyTilesHopper};
+  if (!product.args.weighted) tiles.parcels = nullptr;
+  std::shared_ptr<void> counter;
+  if (launch.queued) {
+    counter = context.allocate(sizeof(uint32_t));
+    tiles.jobs_taken = static_cast<uint32_t*>(counter.get());
+    TG_RETURN_IF_ERROR(ClearCounter(tiles.jobs_taken, queue));
+  }
+  return WithSource(product, launch.pack, true, context, queue, [&](const Source& x) {
+    return kByFamily[static_cast<size_t>(family)](product, tiles, x, launch, queue);
+  });
+}
+
 }  // namespace
 
 absl::StatusOr<DeviceLayout> DeviceLayout::Build(const Csr& matrix, const LayoutPlan& plan,
                                                  const Context& context) {
   const Layout built = BuildLayout(matrix, plan);
-  const auto& [split_rows, tiles, program, last_uses] = built;
+  const auto& [tiles, schedules, program, last_uses] = built;
   DeviceLayout layout;
   layout.summary_ = Summarize(matrix, plan, built);
-  layout.tiles_.task_count = layout.summary_.tasks;
   layout.program_.bundles = layout.summary_.bundles;
-  layout.partials_ = CountPartials(split_rows);
   layout.tile_cells_ = 32 * std::ssize(tiles.bitmaps);
-  layout.tiles_.weight_packets = std::ssize(tiles.weights) / Tiles::kPacketWeights;
-  layout.tiles_.weight_unit = plan.weight_scale.unit;
   layout.program_.bundle_words = plan.gather_shape.bundle_steps * GatherProgram::kStrands;
   layout.program_.value_type = matrix.view().value_type;
 
   Upload upload;
-  upload.Add(tiles.tasks, layout.tiles_.tasks);
-  upload.Add(tiles.rows, layout.tiles_.rows);
-  upload.Add(tiles.columns, layout.tiles_.columns);
-  upload.Add(tiles.bitmaps, layout.tiles_.bitmaps);
-  upload.Add(tiles.weights, layout.tiles_.weights);
-  upload.Add(tiles.strips, layout.tiles_.strips);
+  TilesView shared;
+  upload.Add(tiles.stages, shared.stages);
+  upload.Add(tiles.bitmaps, shared.bitmaps);
+  upload.Add(tiles.parcels, shared.parcels);
+  layout.schedules_.reserve(schedules.size());
+  for (const auto& [tasks, rows, split_rows] : schedules) {
+    Tasks& own = layout.schedules_.emplace_back();
+    own.tiles.task_count = std::ssize(tasks);
+    own.tiles.stage_count = std::ssize(tiles.stages);
+    own.tiles.window_rows = tiles.window_rows;
+    own.tiles.weight_unit = plan.weight_scale.unit;
+    std::ranges::copy(tasks | std::views::take(DeviceTiles::kFirstTasks), own.tiles.first_tasks);
+    own.split_row_count = std::ssize(split_rows);
+    own.partials = CountPartials(split_rows);
+    for (const SplitRow& row : split_rows)
+      own.most_partials = std::max(own.most_partials, row.partials);
+    upload.Add(tasks, own.tiles.tasks);
+    upload.Add(rows, own.tiles.rows);
+    upload.Add(split_rows, own.split_rows);
+  }
   upload.Add(program.bundle_offsets, layout.program_.bundle_offsets);
   upload.Add(last_uses, layout.program_.last_uses);
   upload.Add(program.words, layout.program_.words);
   IfWeighted(program.values,
              [&](const auto& values) { upload.Add(values, layout.program_.values); });
-  upload.Add(split_rows, layout.split_rows_);
   TG_ASSIGN_OR_RETURN(layout.memory_, upload.Run(context));
   layout.bytes_ = upload.bytes();
+  for (Tasks& own : layout.schedules_) {
+    own.tiles.stages = shared.stages;
+    own.tiles.bitmaps = shared.bitmaps;
+    own.tiles.parcels = shared.parcels;
+  }
   return layout;
 }
 
@@ -101,7 +133,9 @@ absl::Status DeviceLayout::Multiply(const SpmmArgs& args, const Gpu& gpu,
   if (args.width > kMaxWidth) return Invalid("the width ", args.width, " is over ", kMaxWidth);
   const int32_t padded_width = RoundUp(args.width, kPacketBytes / SizeOf(args.type));
   const int64_t sum_bytes = std::max(SizeOf(args.type), 4);
-  const auto partials = context.allocate(sum_bytes * partials_ * padded_width);
+  const TileLaunch tile_launch = PlanTiles(summary_, args, gpu);
+  const Tasks& schedule = schedules_[tile_launch.in_pairs ? 1 : 0];
+  const auto partials = context.allocate(sum_bytes * schedule.partials * padded_width);
   const bool plain_stores = padded_width == args.width && args.reduce == Reduce::kSum &&
                             args.activation == Activation::kNone && args.row_scale == nullptr &&
                             args.self == nullptr && args.bias == nullptr;
@@ -109,15 +143,8 @@ absl::Status DeviceLayout::Multiply(const SpmmArgs& args, const Gpu& gpu,
                         padded_width, partials.get(), plain_stores};
   // Only Hopper's code is certain to hold the instructions that overlapping needs.
   const Queue queue{context.stream, gpu.family == Family::kHopper};
-  if (tiles_.task_count > 0) {
-    constexpr std::array kByFamily = {MultiplyTilesVolta, MultiplyTilesTuring, MultiplyTilesAmpere,
-                                      MultiplyTilesHopper};
-    const TileLaunch launch = PlanTiles(summary_, args, gpu);
-    DeviceTiles tiles = tiles_;
-    if (!args.weighted) tiles.weights = nullptr;
-    TG_RETURN_IF_ERROR(WithSource(product, launch.pack, true, context, queue, [&](const Source& x) {
-      return kByFamily[static_cast<size_t>(gpu.family)](product, tiles, x, launch, queue);
-    }));
+  if (schedule.tiles.task_count > 0) {
+    TG_RETURN_IF_ERROR(RunTiles(product, schedule.tiles, tile_launch, gpu.family, context, queue));
   }
   if (program_.bundles > 0) {
     const GatherLaunch launch = PlanGather(summary_, args, gpu);
@@ -127,7 +154,8 @@ absl::Status DeviceLayout::Multiply(const SpmmArgs& args, const Gpu& gpu,
         WithSource(product, launch.pack, false, context, queue,
                    [&](const Source& x) { return Gather(product, program, x, launch, queue); }));
   }
-  return Combine(product, split_rows_, summary_.split_rows, PlanCombineTeam(summary_, args), queue);
+  return Combine(product, schedule.split_rows, schedule.split_row_count,
+                 PlanCombineTeam(schedule.split_row_count, schedule.most_partials, args), queue);
 }
 
 }  // namespace tilegraph::kernels::cuda

@@ -24,14 +24,21 @@ class DeviceLayout {
   int64_t tile_cells() const { return tile_cells_; }
 
  private:
+  // A Schedule on the device.
+  struct Tasks {
+    DeviceTiles tiles{};
+    const SplitRow* split_rows = nullptr;
+    int32_t split_row_count = 0;
+    int32_t partials = 0;
+    int32_t most_partials = 0;  // of one row
+  };
+
   std::shared_ptr<void> memory_;
   int64_t bytes_ = 0;
   int64_t tile_cells_ = 0;
   LayoutSummary summary_;
-  DeviceTiles tiles_{};
+  std::vector<Tasks> schedules_;
   DeviceProgram program_{};
-  const SplitRow* split_rows_ = nullptr;
-  int32_t partials_ = 0;
 };
 
 }  // namespace tilegraph::kernels::cuda

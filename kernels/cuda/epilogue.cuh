@@ -55,33 +55,47 @@ struct RowTerms {
   }
 };
 
-// A minimum arrives as the maximum of the negated terms.
-template <typename T>
-__device__ inline void FinishRow(const SpmmArgs& args, int row, int feature, Sums<T> sums,
-                                 int entries, const RowTerms<T>& terms) {
-  using Sum = SumOf<T>;
-  Sum scale = args.reduce == Reduce::kMin && entries > 0 ? -terms.scale : terms.scale;
+// What a row's sums are multiplied by. A minimum arrives as the maximum of the negated terms.
+template <typename Sum>
+__device__ inline Sum FactorOfRow(const SpmmArgs& args, Sum scale, int entries) {
   if (args.reduce == Reduce::kMean) {
     scale = sizeof(Sum) == 4 ? __fdividef(scale, max(entries, 1)) : scale / max(entries, 1);
   }
+  return entries == 0 ? 0 : args.reduce == Reduce::kMin ? -scale : scale;
+}
+
+template <typename T>
+__device__ inline Sums<T> BiasAt(const SpmmArgs& args, int feature) {
+  Sums<T> bias;
 #pragma unroll
-  for (Sum& sum : sums.at) sum = entries > 0 ? sum * scale : 0;
-  if (args.self != nullptr) {
-    const Sums<T> self = Widen<T>(terms.self);
-#pragma unroll
-    for (int i = 0; i < kPacketSize<T>; ++i) sums.at[i] += terms.self_scale * self.at[i];
+  for (int i = 0; i < kPacketSize<T>; ++i) {
+    const bool given = args.bias != nullptr && feature + i < args.width;
+    bias.at[i] = given ? __ldg(static_cast<const SumOf<T>*>(args.bias) + feature + i) : 0;
   }
-  if (args.bias != nullptr) {
-    const Sum* bias = static_cast<const Sum*>(args.bias) + feature;
+  return bias;
+}
+
+template <typename Packet, typename Sum>
+__device__ inline void AddScaled(Sum scale, const Packet& terms, Packet& sums) {
 #pragma unroll
-    for (int i = 0; i < kPacketSize<T>; ++i) {
-      if (feature + i < args.width) sums.at[i] += __ldg(bias + i);
-    }
-  }
-  if (args.activation == Activation::kRelu) {
+  for (int i = 0; i < sizeof(Packet) / sizeof(Sum); ++i) sums.at[i] += scale * terms.at[i];
+}
+
+template <typename Packet>
+__device__ inline void Activate(const SpmmArgs& args, Packet& sums) {
 #pragma unroll
-    for (Sum& sum : sums.at) sum = sum < 0 ? 0 : sum;
-  }
+  for (auto& sum : sums.at) sum = args.activation == Activation::kRelu && sum < 0 ? 0 : sum;
+}
+
+template <typename T>
+__device__ inline void FinishRow(const SpmmArgs& args, int row, int feature, Sums<T> sums,
+                                 int entries, const RowTerms<T>& terms) {
+  const SumOf<T> factor = FactorOfRow(args, terms.scale, entries);
+#pragma unroll
+  for (auto& sum : sums.at) sum = entries > 0 ? sum * factor : 0;
+  if (args.self != nullptr) AddScaled(terms.self_scale, Widen<T>(terms.self), sums);
+  if (args.bias != nullptr) AddScaled(SumOf<T>{1}, BiasAt<T>(args, feature), sums);
+  Activate(args, sums);
   StoreToRow<T>(args, row, feature, sums, args.width % kPacketSize<T> == 0);
 }
 

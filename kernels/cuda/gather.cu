@@ -36,9 +36,15 @@ struct BundleQueue {
   }
 };
 
+__device__ JobPlace PlaceOfBlock(int parts, int slices, bool slice_by_slice) {
+  const int block = blockIdx.x;
+  return slice_by_slice ? JobPlace{block % parts, block / parts}
+                        : JobPlace{block / slices, block % slices};
+}
+
 // Brings bundles into L2. Where they lie is known nearly enough before their offsets have arrived.
 __device__ void PrefetchBundles(const DeviceProgram& program, int64_t first, int64_t most) {
-  constexpr int kRequestWords = 16;
+  constexpr int kRequestWords = kPrefetchBytes / sizeof(int32_t);
   const int64_t end = min(first + most, int64_t{program.bundles}) * program.bundle_words;
 #pragma unroll 1
   for (int64_t at = first * program.bundle_words + threadIdx.x * kRequestWords; at < end;
@@ -60,7 +66,7 @@ __global__ void __launch_bounds__(1024, 1)
   extern __shared__ __align__(kPacketBytes) char shared[];  // NOLINT: sized at the launch
   auto* boards = reinterpret_cast<Boards<SumOf<T>>*>(shared);
   auto& queue = *reinterpret_cast<BundleQueue*>(boards + launch.warps);
-  const BlockPlace place = PlaceOfBlock(runs, slice_groups, launch.slice_by_slice);
+  const JobPlace place = PlaceOfBlock(runs, slice_groups, launch.slice_by_slice);
   const int first_bundle = place.part * launch.bundles_per_block;
   if (launch.prefetch) PrefetchBundles(program, first_bundle, launch.bundles_per_block);
   queue.Fill(program, first_bundle, launch.bundles_per_block);
@@ -90,12 +96,14 @@ auto KernelFor(const Product& product, const DeviceProgram& program, const Sourc
     return aligned ? GatherKernel<T, kExtreme, kAligned> : GatherKernel<T, kExtreme, kUnaligned>;
   }
   const bool plain = product.plain_stores && args.column_scale == nullptr;
+  const bool marked = launch.tells_last_uses;
   if (plain && program.values == nullptr) {
-    return launch.tells_last_uses ? GatherKernel<T, kPlain, kMarked>
-                                  : GatherKernel<T, kPlain, kAligned>;
+    return marked ? GatherKernel<T, kPlain, kMarked> : GatherKernel<T, kPlain, kAligned>;
   }
-  if (launch.tells_last_uses) return GatherKernel<T, kSum, kMarked>;
-  if (plain && program.value_type == DType::kFloat32) return GatherKernel<T, kWeighted, kAligned>;
+  if (plain && program.value_type == DType::kFloat32) {
+    return marked ? GatherKernel<T, kWeighted, kMarked> : GatherKernel<T, kWeighted, kAligned>;
+  }
+  if (marked) return GatherKernel<T, kSum, kMarked>;
   return aligned ? GatherKernel<T, kSum, kAligned> : GatherKernel<T, kSum, kUnaligned>;
 }
 

@@ -15,6 +15,12 @@ namespace tilegraph::kernels::cuda {
 inline constexpr int kWarpSize = 32;
 inline constexpr unsigned kWholeWarp = 0xFFFFFFFF;
 
+#ifdef __CUDA_ARCH__
+inline constexpr int kCompiledCapability = __CUDA_ARCH__ / 10;
+#else
+inline constexpr int kCompiledCapability = 0;
+#endif
+
 // Calls function(std::type_identity<T>()) with the element type T that a real `type` names.
 template <typename Function>
 absl::Status WithElementType(DType type, Function function) {
@@ -63,14 +69,10 @@ absl::Status Launch(void (*kernel)(Parameters...), const Grid& grid, const Queue
   return absl::OkStatus();
 }
 
+__device__ inline int Lane() { return threadIdx.x % kWarpSize; }
+
 // The first thread's value, which the compiler then knows the whole warp to share.
 __device__ inline int Uniform(int value) { return __shfl_sync(kWholeWarp, value, 0); }
-
-// A barrier for kThreads threads of the block, in whole warps, which may be in different loops.
-template <int kBarrier, int kThreads>
-__device__ inline void AwaitThreads() {
-  asm volatile("bar.sync %0, %1;" ::"n"(kBarrier), "n"(kThreads) : "memory");
-}
 
 // Also lets the next kernel's blocks take their places as this one's leave.
 __device__ inline void AwaitEarlierKernels() {
@@ -80,14 +82,9 @@ __device__ inline void AwaitEarlierKernels() {
 #endif
 }
 
-// A block's place in a one-dimensional grid of `parts` of the matrix times `slices` of the width.
-struct BlockPlace {
+// Where a job lies, among the parts of the matrix and the slices of the width.
+struct JobPlace {
   int part, slice;
 };
-__device__ inline BlockPlace PlaceOfBlock(int parts, int slices, bool slice_by_slice) {
-  const int block = blockIdx.x;
-  return slice_by_slice ? BlockPlace{block % parts, block / parts}
-                        : BlockPlace{block / slices, block % slices};
-}
 
 }  // namespace tilegraph::kernels::cuda

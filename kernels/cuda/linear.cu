@@ -46,8 +46,6 @@ struct WarpMemory {
   float results[16][kStripOutputs + 8];  // padded, so that fragments fall on different banks
 };
 
-__device__ int Lane() { return threadIdx.x % kWarpSize; }
-
 // The bands of one warp: `first`, and every `step`-th from there.
 struct Bands {
   int first, step;

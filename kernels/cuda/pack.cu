@@ -27,7 +27,16 @@ __global__ void __launch_bounds__(kThreads)
   RowAt(to, row, row_bytes)[feature / kPacketSize<T>] = packet;
 }
 
+__global__ void ClearKernel(uint32_t* counter) {
+  AwaitEarlierKernels();
+  *counter = 0;
+}
+
 }  // namespace
+
+absl::Status ClearCounter(uint32_t* counter, const Queue& queue) {
+  return Launch(ClearKernel, {1, 1}, queue, counter);
+}
 
 absl::Status Pack(const Product& product, void* to, uint32_t row_bytes, bool for_tiles,
                   const Queue& queue) {

@@ -111,6 +111,7 @@ __device__ inline void StorePacketOnce(void* to, uint4 packet) {
                "r"(packet.y), "r"(packet.z), "r"(packet.w));
 }
 
+inline constexpr int kPrefetchBytes = 64;  // that one request brings into L2
 __device__ inline void PrefetchLine(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }

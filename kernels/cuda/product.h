@@ -40,14 +40,28 @@ struct DeviceProgram {
 
 struct DeviceTiles : TilesView {
   int32_t task_count;
-  int32_t weight_packets;
+  int32_t stage_count;
+  int32_t window_rows;
   float weight_unit;
+  // As a kernel's parameters, these spare the blocks a wait for memory at their start.
+  static constexpr int kFirstTasks = 132;
+  Tiles::Task first_tasks[kFirstTasks];
+  uint32_t* jobs_taken;  // a counter that starts at zero, unless the tasks are dealt
+};
+
+// The tile kernel's work: each task on each slice.
+struct TileJobs {
+  uint32_t count;
+  uint32_t slices_together;
 };
 
 // Copies X to rows of whole packets. For tiles, it also applies the column scale, and splits
 // float32 as SplitFloats does.
 absl::Status Pack(const Product& product, void* to, uint32_t row_bytes, bool for_tiles,
                   const Queue& queue);
+
+// Unlike a memset, it lets the next kernel start meanwhile.
+absl::Status ClearCounter(uint32_t* counter, const Queue& queue);
 
 absl::Status Gather(const Product& product, const DeviceProgram& program, const Source& source,
                     const GatherLaunch& launch, const Queue& queue);

@@ -9,13 +9,17 @@
 // What all families of the tile kernel share: a stage in shared memory.
 namespace tilegraph::kernels::cuda {
 
-inline constexpr int kStepColumns = 16;  // a tile is multiplied in four steps
+inline constexpr int kStepColumns = 16;
+inline constexpr int kSteps = Tiles::kStageColumns / kStepColumns;  // that multiply a tile
+inline constexpr int kCellRegisters = Tiles::BitOf(0, kStepColumns);
 
-#ifdef __CUDA_ARCH__
-inline constexpr int kCompiledCapability = __CUDA_ARCH__ / 10;
-#else
-inline constexpr int kCompiledCapability = 0;
-#endif
+// A thread's share of a tile: the A registers of each step, for each part that adds up to it.
+using CellVector = Lanes<uint32_t, kCellRegisters>;
+template <int kParts>
+struct Cells {
+  uint32_t word;  // of the bitmap, if the tile is binary
+  CellVector parts[kParts][kSteps];
+};
 
 // One slice of a stage's 64 rows of X. It lies in panels at most 128 bytes wide, whose packets are
 // permuted as wgmma expects, which also spreads them over the banks for every other reader.
@@ -24,6 +28,7 @@ struct StageLayout {
   static constexpr int kPackets = kSliceBytes / kPacketBytes;  // in one row
   static constexpr int kPanelRowBytes = kSliceBytes < 128 ? kSliceBytes : 128;
   static constexpr int kPanelPackets = kPanelRowBytes / kPacketBytes;
+  static constexpr int kPanels = kSliceBytes / kPanelRowBytes;
   static constexpr int kPanelBytes = kPanelRowBytes * Tiles::kStageColumns;
   static constexpr int kBytes = kSliceBytes * Tiles::kStageColumns;
 
@@ -34,16 +39,18 @@ struct StageLayout {
   }
 };
 
-// What only an asynchronous instruction needs.
+// What only Hopper needs or has.
 struct SynchronousMma {
-  static constexpr bool kAsynchronous = false;
   __device__ static void PublishStage() {}  // between a stage's arrival and its use
-  template <int kPending>
-  __device__ void AwaitSteps() {}  // all but the last kPending
+  template <typename Mma, int kCount>
+  __device__ static void AwaitSums(Mma (& /*all*/)[kCount]) {}
+  // Between the warps that multiply and the others.
+  __device__ static void TakeRegisters() {}
+  __device__ static void YieldRegisters() {}
 };
 
 // The sums of a warp's 16 rows, as mma.m16n8 and wgmma lay them out. A family adds
-// Multiply(stage, step, cells), which adds one step's product to them.
+// Multiply(stage, cells), which adds one tile's product to them.
 template <int kSliceBytes>
 struct RowPairSums : SynchronousMma {
   using Layout = StageLayout<kSliceBytes>;
@@ -61,20 +68,23 @@ struct RowPairSums : SynchronousMma {
   }
 
   // Calls multiply(four sums, four A registers, two B registers) for each 16 × 8 × 16 block.
-  template <typename Cells, typename Multiply>
-  __device__ void ForEachBlock(uint32_t stage, int step, const Cells& cells, Multiply multiply) {
-    const int row = step * kStepColumns + threadIdx.x % 16, second = threadIdx.x / 16 % 2;
+  template <int kParts, typename Multiply>
+  __device__ void ForEachBlock(uint32_t stage, const Cells<kParts>& cells, Multiply multiply) {
 #pragma unroll
-    for (int packet = 0; packet < Layout::kPackets; packet += 2) {
-      uint32_t b[4];
-      asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                   : "=r"(b[0]), "=r"(b[1]), "=r"(b[2]), "=r"(b[3])
-                   : "r"(stage + Layout::OffsetOf(row, packet + second))
-                   : "memory");
+    for (int step = 0; step < kSteps; ++step) {
+      const int row = step * kStepColumns + threadIdx.x % 16, second = threadIdx.x / 16 % 2;
 #pragma unroll
-      for (const auto& part : cells.parts) {
-        multiply(sums[packet], part, b);
-        multiply(sums[packet + 1], part, b + 2);
+      for (int packet = 0; packet < Layout::kPackets; packet += 2) {
+        uint32_t b[4];
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(b[0]), "=r"(b[1]), "=r"(b[2]), "=r"(b[3])
+                     : "r"(stage + Layout::OffsetOf(row, packet + second))
+                     : "memory");
+#pragma unroll
+        for (const auto& part : cells.parts) {
+          multiply(sums[packet], part[step].at, b);
+          multiply(sums[packet + 1], part[step].at, b + 2);
+        }
       }
     }
   }

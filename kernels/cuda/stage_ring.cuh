@@ -1,172 +1,185 @@
 #pragma once
 
-#include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/handoff.cuh"
 #include "kernels/cuda/product.h"
 #include "kernels/cuda/stage.cuh"
 
-// A task's stages pass through a ring of slots in shared memory, several ahead of their use.
+// A block's stages pass through rings in shared memory, in one stream that runs on from task to
+// task. Each step on their way has warps of its own, so that none waits for another's latency:
+//
+//   ListStages   takes jobs, and fetches the descriptions of their stages
+//   LoadStages   requests each stage's rows of X and its share of the matrix
+//   ReadyStages  splits float32 once it has landed, and shows it to the Tensor Cores
+//
+// One warp is too slow for either of the last two, so teams take turns.
 namespace tilegraph::kernels::cuda {
 
-// Besides its rows of X, a stage brings its tiles, and the columns of the stage that is requested
-// when it has arrived.
-template <int kSliceBytes, int kDepth>
+inline constexpr int kTeams = 2;
+inline constexpr int kReadiersPerTeam = 2;
+
+// What a stage is part of.
+struct alignas(kPacketBytes) StageTag {
+  int32_t task;
+  int32_t slice;
+  int32_t stages;  // of the task; none ends the stream
+  uint32_t bands;
+};
+
+template <int kSliceBytes, typename StripReader, int kSlots>
 struct StageRing {
   using Layout = StageLayout<kSliceBytes>;
-  struct Indices {
-    uint32_t words[Tiles::kStrips * Tiles::kStripWords];
-    int32_t later_columns[Tiles::kStageColumns];
-  };
-  char x[kDepth][Layout::kBytes];
-  Indices indices[kDepth];
+  using Strips = StripReader;
+  static constexpr int kListings = 16;
+  using Slot = Turn<kSlots>;
+  using Listing = Turn<kListings>;
+  // A team that saw only some of a place's laps could take one for another.
+  static_assert(kSlots % kTeams == 0 && kListings % kTeams == 0);
 
-  // Steps round the ring. Addresses are of shared memory.
-  class Slot {
-   public:
-    __device__ Slot(StageRing& ring, uint32_t index)
-        : ring_(Uniform(SharedAddress(&ring))), index_(index) {}
-    __device__ void Advance() { index_ = index_ + 1 == kDepth ? 0 : index_ + 1; }
-    __device__ uint32_t x() const { return ring_ + index_ * Layout::kBytes; }
-    __device__ uint32_t words() const {
-      return ring_ + sizeof(StageRing::x) + index_ * sizeof(Indices);
-    }
-    __device__ uint32_t later_columns() const { return words() + sizeof(Indices::words); }
+  char x[kSlots][Layout::kBytes];
+  typename Strips::Cargo cargo[kSlots];
+  StageTag tags[kSlots];
+  Handoff<kSlots, 1, /*kCopies=*/true> landed;
+  Handoff<kSlots, kReadiersPerTeam> ready;
+  Handoff<kSlots, Tiles::kStrips> emptied;
 
-   private:
-    uint32_t ring_, index_;
-  };
+  Tiles::Stage listed_stages[kListings];
+  StageTag listed_tags[kListings];
+  Handoff<kListings, 1, /*kCopies=*/true> listed;
+  Handoff<kListings, 1> unlisted;
+
+  template <int kBlockWarps>
+  __device__ void SetUp(int warp) {
+    [warp](auto&... each) { (each.template SetUp<kBlockWarps>(warp), ...); }(
+        listed, unlisted, landed, ready, emptied);
+    __syncthreads();
+  }
 };
 
-// Tells, stage after stage, whether a strip has a tile.
-class TileCursor {
- public:
-  __device__ explicit TileCursor(const Tiles::Strip& strip)
-      : strip_(strip), bits_(__ldg(strip.tiled)) {}
-
-  __device__ bool HasTile(uint32_t stage) {
-    if (stage % 32 == 0 && stage > 0) bits_ = __ldg(strip_.tiled + stage / 32);
-    return (bits_ >> stage % 32 & 1) != 0;
+// For a small graph, whose listers then find them in L2 once the ring is set up.
+__device__ inline void PrefetchStages(const DeviceTiles& tiles) {
+  const uint32_t requests = tiles.stage_count * sizeof(Tiles::Stage) / kPrefetchBytes;
+#pragma unroll 1
+  for (uint32_t i = threadIdx.x * gridDim.x + blockIdx.x; i < requests;
+       i += blockDim.x * gridDim.x) {
+    PrefetchLine(RowAt(tiles.stages, i, kPrefetchBytes));
   }
+}
 
- private:
-  const Tiles::Strip& strip_;
-  uint32_t bits_;
-};
-
-// One of the kThreads threads that keep kAhead stages on their way into a ring.
-template <typename Ring, int kThreads, int kAhead, bool kSplit>
-class RingFiller {
-  using Layout = typename Ring::Layout;
-  // Threads a multiple of eight rows apart see the same permutation, so one offset serves all.
-  static constexpr int kRowStep = kThreads / Layout::kPackets;
-  static constexpr int kRowsPerThread = Tiles::kStageColumns / kRowStep;
-  static constexpr int kStripPackets = 4 * Tiles::kStripWords / kPacketBytes;
-  static constexpr int kWordPackets = sizeof(Ring::Indices::words) / kPacketBytes;
-  static constexpr int kStageBytes = sizeof(Ring::Indices::later_columns);
-  static_assert(kRowStep % 8 == 0 && kWordPackets <= kThreads);
-
- public:
-  // Requests the first stages, and waits for one.
-  __device__ RingFiller(Ring& ring, const DeviceTiles& tiles, BlockPlace place,
-                        const Source& source, uint32_t last_packet)
-      : RingFiller(
-            ring, tiles, tiles.tasks[place.part],
-            tiles.StripOf(place.part, Thread() % kWordPackets / kStripPackets * Tiles::kStripRows),
-            source,
-            // Threads past the width repeat the row's last packet. Its sums are never stored.
-            min((place.slice * Layout::kPackets + Thread() % Layout::kPackets) * kPacketBytes,
-                last_packet)) {}
-
-  // Reuses the oldest slot, which every thread must have finished with, and waits for the stage
-  // after `stage`.
-  __device__ void Advance(int stage) {
-    if (stage + 1 == stages_) return;
-    int32_t columns[kRowsPerThread];
-#pragma unroll
-    for (int i = 0; i < kRowsPerThread; ++i) {
-      columns[i] = LoadShared<uint32_t>(arrived_.later_columns() + 4 * (FirstRow() + i * kRowStep));
+template <typename Ring>
+__device__ void ListStages(Ring& ring, const DeviceTiles& tiles, const TileJobs& jobs) {
+  typename Ring::Listing listing;
+  const auto list = [&](StageTag tag, const Tiles::Stage* stage) {
+    ring.unlisted.Await(listing.LapBefore());
+    if (Lane() == 0) ring.listed_tags[listing.place] = tag;
+    if (Lane() < sizeof(Tiles::Stage) / kPacketBytes) {
+      CopyAsync(SharedAddress(&ring.listed_stages[listing.place]) + Lane() * kPacketBytes,
+                RowAt(stage, Lane(), kPacketBytes));
     }
-    Request(stage + kAhead, columns);
-    arrived_.Advance();
-    Receive();
-  }
-
- private:
-  __device__ RingFiller(Ring& ring, const DeviceTiles& tiles, const Tiles::Task& task,
-                        const Tiles::Strip& strip, const Source& source, uint32_t packet_offset)
-      : tiles_(tiles),
-        source_(source),
-        arrived_(ring, 0),
-        free_(arrived_),
-        cursor_(strip),
-        first_stage_(task.first_stage),
-        stages_(task.stages),
-        next_tile_(strip.first_tile),
-        x_(Pinned(static_cast<const char*>(source.x) + packet_offset)),
-        offset_(Pinned(Layout::OffsetOf(FirstRow(), Thread() % Layout::kPackets))) {
-    int32_t first[kAhead][kRowsPerThread];
-#pragma unroll
-    for (int stage = 0; stage < kAhead; ++stage) {
-      const int32_t* columns = ColumnsOf(min(stage, stages_ - 1)) + FirstRow();
-#pragma unroll
-      for (int i = 0; i < kRowsPerThread; ++i) first[stage][i] = __ldg(columns + i * kRowStep);
-    }
+    ring.listed.Arrive(listing);
+    listing.Advance();
+  };
+  // A job is taken no earlier than it is listed, so that the last ones go to the idlest blocks.
+  const auto job_after = [&](uint32_t job) -> uint32_t {
+    if (tiles.jobs_taken == nullptr) return job + gridDim.x;
     AwaitEarlierKernels();
-#pragma unroll
-    for (int stage = 0; stage < kAhead; ++stage) Request(stage, first[stage]);
-    Receive();
-  }
-
-  __device__ static uint32_t Thread() { return threadIdx.x % kThreads; }
-  __device__ static int FirstRow() { return Thread() / Layout::kPackets; }
-  __device__ const int32_t* ColumnsOf(int stage) const {
-    return RowAt(tiles_.columns, first_stage_ + stage, kStageBytes);
-  }
-  __device__ uint32_t PacketIn(const typename Ring::Slot& slot, int i) const {
-    return slot.x() + offset_ + i * kRowStep * Layout::kPanelRowBytes;
-  }
-
-  __device__ void Request(int stage, const int32_t (&columns)[kRowsPerThread]) {
-    if (stage < stages_) {
-#pragma unroll
-      for (int i = 0; i < kRowsPerThread; ++i) {
-        CopyAsync(PacketIn(free_, i), RowAt(x_, columns[i], source_.row_bytes));
-      }
-      const uint32_t own = Thread() * kPacketBytes;
-      if (cursor_.HasTile(stage) && Thread() < kWordPackets) {
-        const uint32_t* words = RowAt(tiles_.bitmaps, next_tile_++, 4 * Tiles::kStripWords);
-        CopyAsync(free_.words() + own, RowAt(words, Thread() % kStripPackets, kPacketBytes));
-      }
-      if (own < kStageBytes && stage + kAhead < stages_) {
-        CopyAsync(free_.later_columns() + own,
-                  RowAt(ColumnsOf(stage + kAhead), Thread(), kPacketBytes));
-      }
-      free_.Advance();
-    }
-    CloseCopyGroup();
-  }
-
-  // Waits for this thread's part of the oldest stage in flight, and splits its floats if asked to.
-  __device__ void Receive() {
-    AwaitCopies<kAhead - 1>();
-    if constexpr (kSplit) {
-      uint4 packets[kRowsPerThread];
-#pragma unroll
-      for (int i = 0; i < kRowsPerThread; ++i)
-        packets[i] = LoadShared<uint4>(PacketIn(arrived_, i));
-#pragma unroll
-      for (int i = 0; i < kRowsPerThread; ++i)
-        StoreShared(PacketIn(arrived_, i), SplitFloats(packets[i]));
+    return Uniform(Lane() == 0 ? atomicAdd(tiles.jobs_taken, 1) : 0) + gridDim.x;
+  };
+  for (uint32_t job = blockIdx.x; job < jobs.count; job = job_after(job)) {
+    const uint32_t group = job / jobs.slices_together;
+    const int part = group % tiles.task_count;
+    const int slice = group / tiles.task_count * jobs.slices_together + job % jobs.slices_together;
+    Tiles::Task task = tiles.first_tasks[min(part, DeviceTiles::kFirstTasks - 1)];
+    if (part >= DeviceTiles::kFirstTasks) task = tiles.tasks[part];
+    const int row = Lane() * kPrefetchBytes / sizeof(Tiles::Row);
+    if (row < tiles.window_rows) PrefetchLine(tiles.rows + int64_t{part} * tiles.window_rows + row);
+#pragma unroll 1
+    for (int i = 0; i < task.stages; ++i) {
+      list({part, slice, task.stages}, tiles.stages + task.first_stage + i);
     }
   }
+  // The end is marked on a real stage, since a multiplier reads a stage before it looks at its tag.
+#pragma unroll 1
+  for (int team = 0; team < kTeams; ++team) list({}, tiles.stages);
+}
 
-  const DeviceTiles& tiles_;
-  const Source& source_;
-  typename Ring::Slot arrived_, free_;
-  TileCursor cursor_;  // of the strip whose words this thread copies
-  const int first_stage_, stages_;
-  int32_t next_tile_;
-  const char* const x_;
-  const uint32_t offset_;
-};
+// What lies past `used_bytes` of a row is left as it is. Its sums are never stored.
+template <typename Ring>
+__device__ void LoadStages(Ring& ring, int team, const DeviceTiles& tiles, const Source& source,
+                           uint32_t used_bytes) {
+  using Layout = typename Ring::Layout;
+  // A thread copies one packet of each panel, from runs of four rows.
+  constexpr int kRunRows = 4, kRunsAtOnce = kWarpSize / Layout::kPanelPackets;
+  constexpr int kRuns = Tiles::kStageColumns / kRunRows / kRunsAtOnce;
+  using Run = Lanes<int32_t, kRunRows>;
+  const int first_run = Lane() / Layout::kPanelPackets, packet = Lane() % Layout::kPanelPackets;
+  uint32_t offsets[kRunRows];
+#pragma unroll
+  for (int i = 0; i < kRunRows; ++i) {
+    offsets[i] = Pinned(Layout::OffsetOf(kRunRows * first_run + i, packet));
+  }
+
+  typename Ring::Listing listing{team};
+  for (typename Ring::Slot slot{team};; slot.Advance(kTeams), listing.Advance(kTeams)) {
+    ring.listed.Await(listing);
+    const Tiles::Stage& stage = ring.listed_stages[listing.place];
+    const Tiles::Contents contents = stage.contents;
+    StageTag tag = ring.listed_tags[listing.place];
+    tag.bands = tag.stages > 0 ? contents.bands : 0;
+    Run runs[kRuns];
+#pragma unroll
+    for (int r = 0; r < kRuns; ++r) {
+      runs[r] = reinterpret_cast<const Run*>(stage.columns)[first_run + r * kRunsAtOnce];
+    }
+    ring.unlisted.Arrive(listing);
+
+    const uint32_t first_byte = (tag.slice * Layout::kPackets + packet) * kPacketBytes;
+    const char* x = Pinned(static_cast<const char*>(source.x) + first_byte);
+    ring.emptied.Await(slot.LapBefore());
+    if (Lane() == 0) ring.tags[slot.place] = tag;
+    Ring::Strips::Request(tiles, contents, ring.cargo[slot.place]);
+#pragma unroll
+    for (int panel = 0; panel < Layout::kPanels; ++panel) {
+      const int skipped = panel * Layout::kPanelRowBytes;
+      if (tag.bands == 0 || first_byte + skipped >= used_bytes) break;
+      const uint32_t to = SharedAddress(ring.x[slot.place]) + panel * Layout::kPanelBytes;
+#pragma unroll
+      for (int r = 0; r < kRuns; ++r) {
+#pragma unroll
+        for (int i = 0; i < kRunRows; ++i) {
+          CopyAsync(to + offsets[i] + r * kRunsAtOnce * kRunRows * Layout::kPanelRowBytes,
+                    RowAt(x, runs[r].at[i], source.row_bytes) + skipped);
+        }
+      }
+    }
+    ring.landed.Arrive(slot);
+    if (tag.stages == 0) return;
+  }
+}
+
+template <typename Mma, typename Ring>
+__device__ void ReadyStages(Ring& ring, int team, int member, bool split) {
+  constexpr int kPackets = Ring::Layout::kBytes / kPacketBytes / kWarpSize / kReadiersPerTeam;
+  constexpr int kAtOnce = kPackets < 8 ? kPackets : 8;
+  for (typename Ring::Slot slot{team};; slot.Advance(kTeams)) {
+    ring.landed.Await(slot);
+    const StageTag tag = ring.tags[slot.place];
+    uint4* own = reinterpret_cast<uint4*>(ring.x[slot.place]) + member * kPackets * kWarpSize;
+    if (split && tag.bands != 0) {
+#pragma unroll
+      for (int first = 0; first < kPackets; first += kAtOnce) {
+        uint4 packets[kAtOnce];
+#pragma unroll
+        for (int i = 0; i < kAtOnce; ++i) packets[i] = own[(first + i) * kWarpSize + Lane()];
+#pragma unroll
+        for (int i = 0; i < kAtOnce; ++i) {
+          own[(first + i) * kWarpSize + Lane()] = SplitFloats(packets[i]);
+        }
+      }
+    }
+    Mma::PublishStage();
+    ring.ready.Arrive(slot);
+    if (tag.stages == 0) return;
+  }
+}
 
 }  // namespace tilegraph::kernels::cuda

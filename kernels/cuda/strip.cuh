@@ -4,148 +4,160 @@
 #include "kernels/cuda/product.h"
 #include "kernels/cuda/stage.cuh"
 
-// How a warp turns its strip of each tile into the Tensor Cores' A operand. A thread's cells of one
-// step are four registers for each of the parts that add up to them, and the sums count in a unit.
+// How a warp's strips get from global memory to the Tensor Cores' A operand. A loader warp calls
+// Request, which copies a stage's share of the matrix to a Cargo in shared memory. The warp that
+// multiplies calls Take once that has arrived, then CellsOf and Forget for each of its tiles.
 namespace tilegraph::kernels::cuda {
-
-inline constexpr int kCellRegisters = Tiles::BitOf(0, kStepColumns);
 
 // The A register number `index`. A set bit becomes 2, which is one bit in float16 and bfloat16.
 __device__ inline uint32_t ExpandBits(uint32_t word, int index) {
   return (index < 15 ? word << (14 - index) : word >> 1) & 0x40004000;
 }
 
-class BinaryStrip {
+class BinaryStrips {
  public:
-  static constexpr bool kWeighted = false;
+  static constexpr int kStripsPerWarp = Tiles::kTallRows / Tiles::kWindowRows;
+  static constexpr int kParts = 1;
+  static constexpr int kStagesPerRun = 64;  // see CoarseSums
+  static constexpr int kLeastSharedBytes = 0;
+  using Cargo = uint32_t[Tiles::kMostBands * Tiles::kTileWords];
   struct Buffer {};
-  struct Cells {
-    uint32_t word;
-    uint32_t parts[1][kCellRegisters];
-  };
 
-  __device__ BinaryStrip(const DeviceTiles& /*tiles*/, const Tiles::Strip& /*strip*/,
-                         Buffer& /*buffer*/) {}
-  __device__ static float unit() { return 0.5F; }
-  __device__ void Advance(uint32_t word) { word_ = word; }
-
-  __device__ Cells CellsOf(int step) const {
-    Cells cells{word_};
+  __device__ static void Request(const DeviceTiles& tiles, const Tiles::Contents& stage,
+                                 Cargo& to) {
+    const uint32_t* words =
+        RowAt(tiles.bitmaps + 4 * Lane(), stage.first_tile, sizeof(uint32_t) * Tiles::kTileWords);
 #pragma unroll
-    for (int i = 0; i < kCellRegisters; ++i) {
-      cells.parts[0][i] = ExpandBits(word_, step * kCellRegisters + i);
+    for (int band = 0; band < Tiles::kMostBands; ++band) {
+      if ((stage.bands >> band & 1) == 0) continue;
+      CopyAsync(SharedAddress(to + band * Tiles::kTileWords + 4 * Lane()), words);
+      words += Tiles::kTileWords;
+    }
+  }
+
+  // What a sum of 1 stands for.
+  __device__ static float UnitOf(const DeviceTiles& /*tiles*/) { return 0.5F; }
+
+  __device__ BinaryStrips(Buffer& /*buffer*/, int /*warp*/) {}
+  __device__ void StartTask() {}
+  __device__ void Forget() {}
+
+  __device__ void Take(const Cargo& cargo) {
+#pragma unroll
+    for (int i = 0; i < kStripsPerWarp; ++i) {
+      words_[i] = cargo[i * Tiles::kStrips * kWarpSize + threadIdx.x];
+    }
+  }
+
+  __device__ Cells<kParts> CellsOf(int strip) const {
+    Cells<kParts> cells{words_[strip]};
+#pragma unroll
+    for (int i = 0; i < kSteps * kCellRegisters; ++i) {
+      cells.parts[0][i / kCellRegisters].at[i % kCellRegisters] = ExpandBits(cells.word, i);
     }
     return cells;
   }
 
  private:
-  uint32_t word_;
+  uint32_t words_[kStripsPerWarp];
 };
 
-// The warp reads a tile's weights in whole lines, and each thread takes its own from shared memory.
+// The warp scatters a tile's weights, each split in two, over zeros in shared memory.
 template <typename Half>
-class WeightedStrip {
-  static constexpr int kMostPackets = kWarpSize * Tiles::PlacesFor(32) / Tiles::kPacketWeights;
-  static constexpr int kLinePackets = 128 / kPacketBytes;
-  static constexpr int kPacketsAhead = kWarpSize * kLinePackets;  // that L2 is asked for
+class WeightedStrips {
+  using Parcel = WeightParcel;
+  static constexpr int kPartBytes = Parcel::kNoSpot + kPacketBytes;
+  static constexpr int kBlocksAtOnce = 4 * kWarpSize;
+  static_assert(Parcel::kStrips == Tiles::kStrips);
 
  public:
-  static constexpr bool kWeighted = true;
-  using Buffer = uint4[kMostPackets + 1];  // the last one stays zero
-  struct Cells {
-    uint32_t parts[2][kCellRegisters];
-  };
+  static constexpr int kStripsPerWarp = 1;
+  static constexpr int kParts = 2;
+  static constexpr int kStagesPerRun = 20;  // as fewer of the sums are exact
+  static constexpr int kLeastSharedBytes = kSharedBytesForWeights;
+  using Cargo = Parcel::Block[Parcel::kMostBlocks];
+  using Buffer = uint4[kParts * kPartBytes / kPacketBytes];
 
-  __device__ WeightedStrip(const DeviceTiles& tiles, const Tiles::Strip& strip, Buffer& buffer)
-      : tiles_(tiles), buffer_(buffer), next_(strip.first_packet), first_packet_(Load(Lane())) {
-    Prefetch(Lane() * kLinePackets);
-    if (Lane() == 0) buffer_[kMostPackets] = {};
-  }
-
-  __device__ float unit() const { return tiles_.weight_unit; }
-
-  // All of the warp must have finished with the tile before.
-  __device__ void Advance(uint32_t word) {
-    const uint32_t places = Tiles::PlacesFor(__popc(word));
-    uint32_t end = places;
+  __device__ static void Request(const DeviceTiles& tiles, const Tiles::Contents& stage,
+                                 Cargo& to) {
+    const Parcel::Block* from = tiles.parcels + stage.first_block + Lane();
+#pragma unroll 1
+    for (int first = 0; first < stage.blocks; first += kBlocksAtOnce) {
 #pragma unroll
-    for (int distance = 1; distance < kWarpSize; distance *= 2) {
-      const uint32_t before = __shfl_up_sync(kWholeWarp, end, distance);
-      if (Lane() >= distance) end += before;
-    }
-    Receive((__shfl_sync(kWholeWarp, end, kWarpSize - 1) + Tiles::kPacketWeights - 1) /
-            Tiles::kPacketWeights);
-    word_ = word;
-    own_ = SharedAddress(buffer_) + 4 * (end - places);
-  }
-
-  __device__ Cells CellsOf(int step) const {
-    uint32_t weights[2][kCellRegisters];
-#pragma unroll
-    for (int side = 0; side < 2; ++side) {
-      const int first_bit = Tiles::BitOf(0, step * kStepColumns + side);
-      uint32_t next = own_ + 4 * __popc(word_ & ((1U << first_bit) - 1));
-#pragma unroll
-      for (int i = 0; i < kCellRegisters; ++i) {
-        // A clear bit loads the zero. Loads under a predicate would share one address register,
-        // and so wait for each other.
-        asm volatile(
-            "{ .reg .pred set; .reg .b32 from; setp.ne.u32 set, %2, 0; selp.b32 from, %1, %3, set;"
-            " ld.shared.b32 %0, [from]; @set add.u32 %1, %1, 4; }"
-            : "=r"(weights[side][i]), "+r"(next)
-            : "r"(word_ & 1U << (first_bit + i)), "r"(SharedAddress(buffer_ + kMostPackets))
-            : "memory");
+      for (int i = first; i < first + kBlocksAtOnce; i += kWarpSize) {
+        if (i + Lane() < stage.blocks) CopyAsync(SharedAddress(to + i + Lane()), from + i);
       }
     }
-    Cells cells;
-#pragma unroll
-    for (int i = 0; i < kCellRegisters; ++i) {
-      cells.parts[0][i] = __byte_perm(weights[0][i], weights[1][i], 0x5410);
-      cells.parts[1][i] = __byte_perm(weights[0][i], weights[1][i], 0x7632);
+  }
+
+  __device__ static float UnitOf(const DeviceTiles& tiles) { return tiles.weight_unit; }
+
+  __device__ WeightedStrips(Buffer& buffer, int warp)
+      : buffer_(SharedAddress(buffer)), warp_(warp) {}
+  __device__ void StartTask() { Clear(); }
+
+  __device__ void Take(const Cargo& cargo) {
+    const uint32_t parcel = SharedAddress(cargo);
+    const auto label = LoadShared<Parcel::Label>(parcel + warp_ * sizeof(Parcel::Label));
+    alone_ = label.alone != 0;
+    __syncwarp();
+#pragma unroll 1
+    for (int first = 0; first < label.packets; first += kWarpSize) {
+      const int packet = first + Lane();
+      uint4 weights{};
+      spots_.x = spots_.y = Parcel::kNoSpot * 0x10001;
+      if (packet < label.packets) {
+        spots_ = LoadShared<uint2>(parcel + label.spots_offset + packet * sizeof(uint2));
+        weights = LoadShared<uint4>(parcel + label.weights_offset + packet * kPacketBytes);
+      }
+      Put(SplitFloats<Half>(weights));
     }
+  }
+
+  __device__ Cells<kParts> CellsOf(int /*strip*/) const {
+    __syncwarp();
+    Cells<kParts> cells;
+    ForEachVector([&](uint32_t address, int part, int step) {
+      cells.parts[part][step] = LoadShared<CellVector>(address);
+    });
     return cells;
   }
 
- private:
-  __device__ static int Lane() { return threadIdx.x % kWarpSize; }
-  __device__ const uint4* At(int packet) const {
-    return RowAt(reinterpret_cast<const uint4*>(tiles_.weights), next_ + packet, kPacketBytes);
-  }
-  __device__ uint4 Load(int packet) const { return __ldg(At(packet)); }
-  __device__ void Prefetch(int packet) const {
-    if (next_ + packet < tiles_.weight_packets) PrefetchLine(At(packet));
-  }
-
-  // Moves the next tile's weights to the buffer, each split in two.
-  __device__ void Receive(int packets) {
-    constexpr int kInFlight = 2;
-    if (Lane() < packets) buffer_[Lane()] = SplitFloats<Half>(first_packet_);
-#pragma unroll 1
-    for (int first = kWarpSize + Lane(); first < packets; first += kInFlight * kWarpSize) {
-      uint4 loaded[kInFlight];
-#pragma unroll
-      for (int i = 0; i < kInFlight; ++i) {
-        loaded[i] = LoadPacketUnlessNegative(packets - 1 - first - i * kWarpSize,
-                                             At(first) + i * kWarpSize);
-      }
-#pragma unroll
-      for (int i = 0; i < kInFlight; ++i) {
-        if (first + i * kWarpSize < packets)
-          buffer_[first + i * kWarpSize] = SplitFloats<Half>(loaded[i]);
-      }
-    }
-    if (Lane() * kLinePackets < packets) Prefetch(kPacketsAhead + Lane() * kLinePackets);
-    next_ += packets;
-    first_packet_ = Load(Lane());
+  __device__ void Forget() const {
     __syncwarp();
+    if (alone_) return Put({});
+    Clear();
   }
 
-  const DeviceTiles& tiles_;
-  Buffer& buffer_;
-  uint32_t word_;
-  uint32_t own_;        // the address of the word's first weight
-  int32_t next_;        // packet of the stream
-  uint4 first_packet_;  // this thread's of the next tile
+ private:
+  // Calls visit(address, part, step) for each of this thread's vectors in the buffer.
+  template <typename Visit>
+  __device__ void ForEachVector(Visit visit) const {
+#pragma unroll
+    for (int i = 0; i < kParts * kSteps; ++i) {
+      const int part = i % kParts, step = i / kParts;
+      visit(buffer_ + part * kPartBytes + (step * kWarpSize + Lane()) * kPacketBytes, part, step);
+    }
+  }
+
+  __device__ void Clear() const {
+    ForEachVector([](uint32_t address, int, int) { StoreShared(address, uint4{}); });
+  }
+
+  __device__ void Put(uint4 split_weights) const {
+    const auto weights = BitCast<Lanes<uint32_t, Parcel::kPacketWeights>>(split_weights);
+#pragma unroll
+    for (int i = 0; i < Parcel::kPacketWeights; ++i) {
+      const uint32_t at = buffer_ + ((i < 2 ? spots_.x : spots_.y) >> i % 2 * 16 & 0xFFFF);
+      StoreShared<uint16_t>(at, weights.at[i]);
+      StoreShared<uint16_t>(at + kPartBytes, weights.at[i] >> 16);
+    }
+  }
+
+  const uint32_t buffer_;
+  const int warp_;
+  uint2 spots_{};  // of the last packet that this thread took
+  bool alone_;
 };
 
 }  // namespace tilegraph::kernels::cuda

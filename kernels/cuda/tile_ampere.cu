@@ -13,6 +13,7 @@ namespace {
 template <typename T, int kSliceBytes>
 struct AmpereMma : RowPairSums<kSliceBytes> {
   static constexpr bool kCompiled = kCompiledCapability >= 80;
+  static constexpr int kSharedBytes = 99 << 10;
 
   __device__ static void Mma(float* d, const uint32_t* a, const uint32_t* b) {
     constexpr bool kHalf = std::is_same_v<T, __half>;
@@ -20,9 +21,9 @@ struct AmpereMma : RowPairSums<kSliceBytes> {
     if constexpr (!kHalf) TG_MMA("bf16");
   }
 
-  template <typename Cells>
-  __device__ void Multiply(uint32_t stage, int step, const Cells& cells) {
-    this->ForEachBlock(stage, step, cells, Mma);
+  template <int kParts>
+  __device__ void Multiply(uint32_t stage, const Cells<kParts>& cells) {
+    this->ForEachBlock(stage, cells, Mma);
   }
 };
 

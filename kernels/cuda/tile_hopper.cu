@@ -41,7 +41,12 @@ struct HopperMma : RowPairSums<kSliceBytes> {
   static constexpr bool kCompiled = false;
 #endif
   using Layout = StageLayout<kSliceBytes>;
-  static constexpr bool kAsynchronous = true;
+  // The operands of one instruction must fit in the registers that a thread is launched with.
+  static constexpr int kInstructionBytes = 256;
+  static constexpr int kSharedBytes = 227 << 10;
+
+  __device__ static void TakeRegisters() { asm volatile("setmaxnreg.inc.sync.aligned.u32 200;"); }
+  __device__ static void YieldRegisters() { asm volatile("setmaxnreg.dec.sync.aligned.u32 56;"); }
 
   // wgmma reads shared memory by another path than threads write it.
   __device__ static void PublishStage() {
@@ -56,8 +61,8 @@ struct HopperMma : RowPairSums<kSliceBytes> {
            kGroupBytes >> 4 << 32 | kSwizzle << 62;
   }
 
-  __device__ void Wgmma(const uint32_t* a, uint64_t b) {
-    auto& d = this->sums;
+  // Adds to the sums `d` of up to kInstructionBytes of the slice.
+  __device__ static void Wgmma(float (*d)[4], const uint32_t* a, uint64_t b) {
     if constexpr (std::is_same_v<T, __half>) {  // NOLINT(bugprone-branch-clone): the asm differs
       TG_WGMMA_OF("f16")
     } else {
@@ -65,27 +70,36 @@ struct HopperMma : RowPairSums<kSliceBytes> {
     }
   }
 
-  template <typename Cells>
-  __device__ void Multiply(uint32_t stage, int step, Cells cells) {
+  template <int kParts>
+  __device__ void Multiply(uint32_t stage, Cells<kParts> cells) {
 #pragma unroll
-    for (auto& part : cells.parts) {
+    for (int i = 0; i < kParts * kSteps; ++i) {
 #pragma unroll
-      for (uint32_t& a : part) asm volatile("" : "+r"(a));  // all are written before the fence
+      for (uint32_t& a : cells.parts[i / kSteps][i % kSteps].at) {
+        asm volatile("" : "+r"(a));  // all are written before the fence
+      }
     }
-    const uint64_t rows = Describe(stage) + (step * kStepColumns * Layout::kPanelRowBytes >> 4);
+    const uint64_t rows = Describe(stage);
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
-    for (const auto& part : cells.parts) Wgmma(part, rows);
+    for (int step = 0; step < kSteps; ++step) {
+#pragma unroll
+      for (int first = 0; first < Layout::kPackets; first += kInstructionBytes / kPacketBytes) {
+        const uint64_t b = rows + (Layout::OffsetOf(step * kStepColumns, first) >> 4);
+#pragma unroll
+        for (const auto& part : cells.parts) Wgmma(this->sums + first, part[step].at, b);
+      }
+    }
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
   }
 
-  template <int kPending>
-  __device__ void AwaitSteps() {
-    asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
-    if constexpr (kPending == 0) {
-      auto& d = this->sums;  // the compiler must not read them earlier
+  template <int kCount>
+  __device__ static void AwaitSums(HopperMma (&all)[kCount]) {
+    asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
 #pragma unroll
-      for (int i = 0; i < Layout::kPackets; ++i) asm volatile("" : TG_SUMS_4(i));
+    for (int i = 0; i < kCount * Layout::kPackets; ++i) {
+      auto& d = all[i / Layout::kPackets].sums;  // the compiler must not read them earlier
+      asm volatile("" : TG_SUMS_4(i % Layout::kPackets));
     }
   }
 };

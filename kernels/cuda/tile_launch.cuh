@@ -10,33 +10,40 @@ template <typename Variant>
 absl::Status LaunchTileVariant(const Product& product, const DeviceTiles& tiles,
                                const Source& source, const TileLaunch& launch, const Queue& queue) {
   using T = typename Variant::T;
-  const auto kernel =
-      launch.pack ? TileKernel<Variant, false> : TileKernel<Variant, std::is_same_v<T, float>>;
   const int64_t slices = DivideUp(int64_t{product.args.width} * sizeof(T), launch.slice_bytes);
-  const Grid grid{tiles.task_count * slices, Variant::kThreads, sizeof(typename Variant::Shared)};
-  return Launch(kernel, grid, queue, product, tiles, source, launch, slices);
+  const int64_t count = tiles.task_count * slices;
+  if (count > kMaxExtent) return Invalid("the product needs ", count, " jobs");
+  const TileJobs jobs{static_cast<uint32_t>(count), static_cast<uint32_t>(launch.slices_together)};
+  const Grid grid{std::min<int64_t>(count, launch.blocks), kTileWarps * kWarpSize,
+                  sizeof(typename Variant::Shared)};
+  return Launch(TileKernel<Variant>, grid, queue, product, tiles, source, jobs, !launch.pack);
 }
 
-// The variant for these tiles, of those that the planner can give the family.
-template <template <typename, int> typename Mma, Family kFamily, typename T, int kSliceBytes>
-MultiplyTiles* VariantFor(const DeviceTiles& tiles) {
-  if constexpr (TakesSplitFloats(kFamily)) {
-    if (tiles.weights != nullptr) {
-      return LaunchTileVariant<TileVariant<Mma, T, kSliceBytes, WeightedStrip<OperandOf<T>>>>;
-    }
+// The variant of the launch's slice, which is kSliceBytes or narrower.
+template <template <typename, int> typename Mma, typename T, int kSliceBytes, typename Strips>
+MultiplyTiles* VariantFor(const TileLaunch& launch) {
+  if constexpr (kSliceBytes > kNarrowestSlice) {
+    if (launch.slice_bytes < kSliceBytes)
+      return VariantFor<Mma, T, kSliceBytes / 2, Strips>(launch);
   }
-  return LaunchTileVariant<TileVariant<Mma, T, kSliceBytes, BinaryStrip>>;
+  return LaunchTileVariant<TileVariant<Mma, T, kSliceBytes, Strips>>;
 }
 
+// Compiles only the variants that the planner can give the family.
 template <template <typename, int> typename Mma, Family kFamily>
 absl::Status LaunchTiles(const Product& product, const DeviceTiles& tiles, const Source& source,
                          const TileLaunch& launch, const Queue& queue) {
   return WithElementType(product.args.type, [&]<typename T>(std::type_identity<T>) {
     if constexpr (std::is_same_v<T, __half> || (TakesSplitFloats(kFamily) && sizeof(T) <= 4)) {
-      auto variant_for = VariantFor<Mma, kFamily, T, WidestSlice(kFamily)>;
-      if (launch.slice_bytes == 128) variant_for = VariantFor<Mma, kFamily, T, 128>;
-      if (launch.slice_bytes == 64) variant_for = VariantFor<Mma, kFamily, T, 64>;
-      return variant_for(tiles)(product, tiles, source, launch, queue);
+      MultiplyTiles* variant =
+          VariantFor<Mma, T, WidestSlice(kFamily, false), BinaryStrips>(launch);
+      if constexpr (TakesSplitFloats(kFamily)) {
+        constexpr int kWidest = WidestSlice(kFamily, std::is_same_v<T, float>);
+        if (tiles.parcels != nullptr) {
+          variant = VariantFor<Mma, T, kWidest, WeightedStrips<OperandOf<T>>>(launch);
+        }
+      }
+      return variant(product, tiles, source, launch, queue);
     } else {
       return absl::InternalError("the tile kernel was handed a type that its family lacks");
     }

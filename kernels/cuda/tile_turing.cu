@@ -7,9 +7,10 @@ namespace {
 template <typename T, int kSliceBytes>
 struct TuringMma : RowPairSums<kSliceBytes> {
   static constexpr bool kCompiled = kCompiledCapability >= 75;
+  static constexpr int kSharedBytes = 64 << 10;
 
-  __device__ void Multiply(uint32_t stage, int step, const BinaryStrip::Cells& cells) {
-    this->ForEachBlock(stage, step, cells, [](float* d, const uint32_t* a, const uint32_t* b) {
+  __device__ void Multiply(uint32_t stage, const Cells<1>& cells) {
+    this->ForEachBlock(stage, cells, [](float* d, const uint32_t* a, const uint32_t* b) {
 #pragma unroll
       for (int i = 0; i < 2; ++i) {
         asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32"

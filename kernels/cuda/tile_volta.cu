@@ -8,16 +8,16 @@ namespace {
 template <typename T, int kSliceBytes>
 struct VoltaMma : SynchronousMma {
   static constexpr bool kCompiled = kCompiledCapability >= 70;
+  static constexpr int kSharedBytes = 64 << 10;  // Turing cards can run this family too
   using Layout = StageLayout<kSliceBytes>;
   static constexpr int kBlocks = Layout::kPackets / 2;
   float sums[kBlocks][8] = {};
 
-  __device__ static int Lane() { return threadIdx.x % kWarpSize; }
   __device__ static int Twin() { return Lane() / 16; }
   __device__ static int RowHalf() { return Lane() / 4 % 2; }
   __device__ static int ColumnHalf() { return Lane() / 8 % 2; }
 
-  __device__ void Multiply(uint32_t stage, int step, const BinaryStrip::Cells& cells) {
+  __device__ void Multiply(uint32_t stage, const Cells<1>& cells) {
     // A thread needs all of one row of the tile, which four others hold.
     uint32_t words[4];
 #pragma unroll
@@ -27,7 +27,7 @@ struct VoltaMma : SynchronousMma {
           RowHalf();
     }
 #pragma unroll
-    for (int k = step * kStepColumns; k < (step + 1) * kStepColumns; k += 4) {
+    for (int k = 0; k < Tiles::kStageColumns; k += 4) {
       const uint32_t a0 = ExpandBits(words[k % 8 / 2], Tiles::BitOf(0, k));
       const uint32_t a1 = ExpandBits(words[k % 8 / 2 + 1], Tiles::BitOf(0, k));
 #pragma unroll

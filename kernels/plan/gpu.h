@@ -15,8 +15,13 @@ enum class Family { kVolta, kTuring, kAmpere, kHopper };
 
 // float32 and weights are multiplied as pairs of bfloat16, which came with Ampere.
 constexpr bool TakesSplitFloats(Family family) { return family >= Family::kAmpere; }
-// In bytes of a row of X. Older cards lack the shared memory for more.
-constexpr int WidestSlice(Family family) { return family >= Family::kAmpere ? 256 : 128; }
+inline constexpr int kNarrowestSlice = 64;
+// In bytes of a row of X. Older cards lack the registers for more. Weights take longer to unpack
+// than bits, and their windows are half as tall.
+constexpr int WidestSlice(Family family, bool weighted_floats) {
+  if (family < Family::kHopper) return 128;
+  return weighted_floats ? 512 : 256;
+}
 
 std::string_view NameOf(Family family);
 absl::StatusOr<Family> ParseFamily(std::string_view name);
@@ -32,6 +37,12 @@ struct Gpu {
   int shared_bytes = 0;            // of one multiprocessor
   Family family = Family::kVolta;  // as chosen by SelectFamily
 };
+
+// Weights pass through the shared memory, which has to be as large as an A100's.
+inline constexpr int kSharedBytesForWeights = 163 << 10;
+inline bool TilesTakeWeights(const Gpu& gpu) {
+  return TakesSplitFloats(gpu.family) && gpu.shared_bytes >= kSharedBytesForWeights;
+}
 
 // The newest family that `gpu` can run from a build for `architectures` (in the notation of
 // CMAKE_CUDA_ARCHITECTURES), or `forced` if it can run that. The error names the card and the

@@ -11,7 +11,7 @@ namespace {
 
 // A packed copy of X pays once each of its rows is fetched this often.
 constexpr int64_t kFetchesToPack = 6;
-constexpr int64_t kFetchesToSplit = 10;  // where it only spares the tile kernel splitting floats
+constexpr int64_t kFetchesToSplit = 32;  // where it only spares the tile kernel splitting floats
 
 int64_t RowBytes(const SpmmArgs& args) { return int64_t{args.width} * SizeOf(args.type); }
 bool WholePackets(const SpmmArgs& args) { return RowBytes(args) % kPacketBytes == 0; }
@@ -28,20 +28,17 @@ int RunForWholeWaves(int64_t bundles, int64_t slices, int64_t longest, const Gpu
 }  // namespace
 
 LayoutSummary Summarize(const Csr& matrix, const LayoutPlan& plan, const Layout& layout) {
-  const auto& [split_rows, tiles, program, last_uses] = layout;
-  const auto longest = std::ranges::max_element(split_rows, {}, &SplitRow::partials);
+  const auto& [tiles, schedules, program, last_uses] = layout;
   return {.rows = matrix.rows,
           .cols = matrix.cols,
-          .weighted_tiles = !tiles.weights.empty(),
-          .tasks = std::ssize(tiles.tasks),
-          .tile_columns = std::ssize(tiles.columns),
+          .weighted_tiles = !tiles.parcels.empty(),
+          .tasks_dealt = schedules.size() > 1,
+          .tile_columns = std::ssize(tiles.stages) * Tiles::kStageColumns,
           .bundles = std::ssize(program.bundle_offsets) - 1,
           .gathered_rows = std::ssize(plan.gathered_rows),
           .gathered_entries = matrix.entries() - plan.tiled_entries,
           .last_uses = std::transform_reduce(last_uses.begin(), last_uses.end(), int64_t{0},
-                                             std::plus(), std::popcount<uint32_t>),
-          .split_rows = static_cast<int32_t>(split_rows.size()),
-          .most_partials = split_rows.empty() ? 0 : longest->partials};
+                                             std::plus(), std::popcount<uint32_t>)};
 }
 
 int64_t PackedRowBytes(const SpmmArgs& args) {
@@ -93,23 +90,31 @@ TileLaunch PlanTiles(const LayoutSummary& layout, const SpmmArgs& args, const Gp
   const bool pack =
       !WholePackets(args) || args.column_scale != nullptr ||
       (args.type == DType::kFloat32 && layout.tile_columns >= kFetchesToSplit * layout.cols);
-  // The widest slice needs the shared memory for two blocks, and enough blocks to fill the GPU:
-  // several times over where the narrower ones have warps of their own to fill the ring.
-  const int waves = gpu.family == Family::kHopper && !layout.weighted_tiles ? 4 : 1;
-  const bool widest = gpu.shared_bytes >= 160 << 10 &&
-                      layout.tasks * DivideUp(RowBytes(args), 256) > waves * gpu.multiprocessors;
-  const int64_t whole_row = std::bit_ceil<uint64_t>(RowBytes(args));
-  return {.pack = pack,
-          .slice_bytes = static_cast<int>(
-              std::clamp<int64_t>(whole_row, 64, widest ? WidestSlice(gpu.family) : 128)),
-          .slice_by_slice = reused && RowBytes(args) * layout.cols > gpu.l2_bytes};
+  const bool weighted_floats =
+      layout.weighted_tiles && args.weighted && args.type == DType::kFloat32;
+  int slice_bytes = std::clamp<int64_t>(std::bit_ceil<uint64_t>(RowBytes(args)), kNarrowestSlice,
+                                        WidestSlice(gpu.family, weighted_floats));
+  const auto slices_of = [&](int bytes) -> int { return DivideUp(RowBytes(args), bytes); };
+  TileLaunch launch{.pack = pack, .blocks = gpu.multiprocessors, .queued = !layout.tasks_dealt};
+  if (launch.queued) {
+    const bool slice_by_slice = reused && RowBytes(args) * layout.cols > gpu.l2_bytes;
+    launch.slices_together = slice_by_slice ? 1 : slices_of(slice_bytes);
+  } else {
+    // Pairs of blocks cut fewer windows than single ones, and bits are quick to unpack twice.
+    const bool halve = !layout.weighted_tiles && slice_bytes > kGatherSliceBytes &&
+                       slices_of(slice_bytes) % 2 == 1 && slices_of(slice_bytes / 2) % 2 == 0;
+    if (halve) slice_bytes /= 2;
+    launch.in_pairs = slices_of(slice_bytes) % 2 == 0;
+    launch.slices_together = launch.in_pairs ? 2 : 1;
+  }
+  launch.slice_bytes = slice_bytes;
+  return launch;
 }
 
-int PlanCombineTeam(const LayoutSummary& layout, const SpmmArgs& args) {
+int PlanCombineTeam(int32_t split_rows, int32_t most_partials, const SpmmArgs& args) {
   constexpr int64_t kEnoughThreads = 1 << 17;
-  const int64_t packets = layout.split_rows * DivideUp(RowBytes(args), kPacketBytes);
-  const int64_t useful =
-      std::min<int64_t>(layout.most_partials / 4, kEnoughThreads / (packets + 1));
+  const int64_t packets = split_rows * DivideUp(RowBytes(args), kPacketBytes);
+  const int64_t useful = std::min<int64_t>(most_partials / 4, kEnoughThreads / (packets + 1));
   return std::bit_floor<uint64_t>(std::clamp<int64_t>(useful, 1, 32));
 }
 

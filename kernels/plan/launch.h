@@ -19,14 +19,12 @@ struct LayoutSummary {
   int32_t rows = 0;
   int32_t cols = 0;
   bool weighted_tiles = false;
-  int64_t tasks = 0;
+  bool tasks_dealt = false;
   int64_t tile_columns = 0;
   int64_t bundles = 0;
   int64_t gathered_rows = 0;
   int64_t gathered_entries = 0;
   int64_t last_uses = 0;  // each stands for a fetch from memory
-  int32_t split_rows = 0;
-  int32_t most_partials = 0;  // of one row
 };
 
 LayoutSummary Summarize(const Csr& matrix, const LayoutPlan& plan, const Layout& layout);
@@ -43,8 +41,11 @@ struct GatherLaunch {
 
 struct TileLaunch {
   bool pack;  // first copy X to rows that are whole packets, scaled, and split if it is float32
+  int blocks;
   int slice_bytes;
-  bool slice_by_slice;
+  int slices_together;  // that a task is run on before the next task
+  bool queued;
+  bool in_pairs;  // two blocks share a hand of dealt tasks
 };
 
 // In a packed copy of X, no row crosses more cache lines than it must.
@@ -57,6 +58,6 @@ GatherLaunch PlanGather(const LayoutSummary& layout, const SpmmArgs& args, const
 TileLaunch PlanTiles(const LayoutSummary& layout, const SpmmArgs& args, const Gpu& gpu);
 
 // How many threads share the partials of one packet: a power of two, up to a warp.
-int PlanCombineTeam(const LayoutSummary& layout, const SpmmArgs& args);
+int PlanCombineTeam(int32_t split_rows, int32_t most_partials, const SpmmArgs& args);
 
 }  // namespace tilegraph::kernels

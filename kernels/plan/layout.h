@@ -9,6 +9,7 @@
 #include "kernels/format/tile_weights.h"
 #include "kernels/format/tiles.h"
 #include "kernels/plan/gpu.h"
+#include "kernels/plan/tasks.h"
 
 namespace tilegraph::kernels {
 
@@ -17,7 +18,9 @@ inline constexpr int kResidentWarps = 32;      // of the gather kernel, on one m
 
 // How the rows of one matrix are shared between the two kernels.
 struct LayoutPlan {
-  std::vector<Window> windows;
+  std::vector<int32_t> tiled_rows;
+  int window_rows = Tiles::kWindowRows;
+  int blocks = 0;  // of the tile kernel
   WeightScale weight_scale;
   std::vector<int32_t> gathered_rows;
   GatherShape gather_shape{};
@@ -27,8 +30,10 @@ struct LayoutPlan {
 
 // A plan, carried out in host memory.
 struct Layout {
-  std::vector<SplitRow> split_rows;
   Tiles tiles;
+  // One queue, or one deal for single blocks and one for pairs, which share two slices of the
+  // width. Their split rows begin with the program's.
+  std::vector<Schedule> schedules;
   GatherProgram program;
   std::vector<uint32_t> last_uses;  // among the program's words
 };

@@ -84,7 +84,7 @@ std::vector<int32_t> ExtendOrder(std::span<const int32_t> start, int32_t rows) {
   return order;
 }
 
-bool OrderForTiles(const Csr& matrix, std::span<int32_t> rows) {
+void OrderForTiles(const Csr& matrix, std::span<int32_t> rows) {
   const std::span middle = rows.subspan(rows.size() / 2 / kSampleRows * kSampleRows);
   const std::span sample = middle.first(std::min(middle.size(), kSampleRows));
   const auto columns = [&](std::span<const int32_t> order) {
@@ -92,11 +92,10 @@ bool OrderForTiles(const Csr& matrix, std::span<int32_t> rows) {
   };
   std::vector<int32_t> refined(sample.begin(), sample.end());
   RefineOrder(matrix, refined);
-  if (columns(refined) > 0.96 * columns(sample)) return false;
+  if (columns(refined) > 0.96 * columns(sample)) return;
   RefineOrder(matrix, {rows.begin(), sample.begin()});
   std::ranges::copy(refined, sample.begin());
   RefineOrder(matrix, {sample.end(), rows.end()});
-  return true;
 }
 
 std::vector<int32_t> ChooseRowOrder(const Csr& matrix) {

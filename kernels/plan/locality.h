@@ -24,9 +24,8 @@ std::vector<int32_t> ExtendOrder(std::span<const int32_t> start, int32_t rows);
 
 int64_t TotalColumns(std::span<const RowGroup> groups);
 
-// Refines the order of rows that will be tiled, if a sample of them shows that this pays, and
-// returns whether it did.
-bool OrderForTiles(const Csr& matrix, std::span<int32_t> rows);
+// Refines the order of rows that will be tiled, if a sample of them shows that this pays.
+void OrderForTiles(const Csr& matrix, std::span<int32_t> rows);
 
 // The order to process the rows in, or none where their own is as good.
 std::vector<int32_t> ChooseRowOrder(const Csr& matrix);

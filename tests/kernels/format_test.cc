@@ -7,6 +7,7 @@
 #include "kernels/format/last_uses.h"
 #include "kernels/format/tiles.h"
 #include "kernels/plan/locality.h"
+#include "kernels/plan/tasks.h"
 #include "tests/kernels/random_matrix.h"
 #include "tests/support/status.h"
 
@@ -64,21 +65,22 @@ Sums Interpret(const GatherProgram& program) {
   return stored;
 }
 
-Sums Interpret(const Tiles& tiles, int32_t rows) {
-  const TilesView view{
-      tiles.tasks.data(),   tiles.strips.data(),
-      tiles.rows.data(),    tiles.columns.data(),
-      tiles.bitmaps.data(), tiles.weights.empty() ? nullptr : tiles.weights.data()};
+Sums Interpret(const Tiles& tiles, const Schedule& schedule) {
+  const TilesView view{schedule.tasks.data(), schedule.rows.data(), tiles.stages.data(),
+                       tiles.bitmaps.data(),
+                       tiles.parcels.empty() ? nullptr : tiles.parcels.data()};
   Sums stored;
-  for (int64_t i = 0; i < std::ssize(tiles.tasks); ++i) {
-    const Tiles::Task& task = tiles.tasks[i];
-    for (int r = 0; r < Tiles::kWindowRows; ++r) {
-      const int32_t row = tiles.rows[task.window * Tiles::kWindowRows + r].row;
-      if (row < 0) continue;
-      Terms& terms = stored[task.parts > 1 ? rows + task.first_partial + r * task.parts : row];
-      view.ForEachEntry(i, r,
+  for (int64_t task = 0; task < std::ssize(schedule.tasks); ++task) {
+    const auto [first, stages] = schedule.tasks[task];
+    for (int r = 0; r < tiles.window_rows; ++r) {
+      const int32_t destination = schedule.rows[task * tiles.window_rows + r].destination;
+      if (destination < 0) continue;
+      Terms& terms = stored[destination];
+      view.ForEachEntry(task, r,
                         [&](int32_t column, float weight) { terms.emplace_back(column, weight); });
     }
+    if (stages <= 1) continue;
+    EXPECT_NE(tiles.stages[first + stages - 1].contents.bands, 0) << "weights without their tile";
   }
   return stored;
 }
@@ -96,13 +98,15 @@ TEST(Formats, HoldEveryEntryOnce) {
       const GatherProgram program = BuildGatherProgram(matrix, order, {16, 15, 124}, split_rows);
       ExpectRowsOf(matrix, Interpret(program), split_rows);
 
-      std::vector<Window> windows;
-      for (const RowGroup& group : MeasureGroups(matrix, order, Tiles::kWindowRows)) {
-        windows.push_back({{group.rows.begin(), group.rows.end()}, group.columns > 500 ? 3 : 1});
+      const Tiles tiles =
+          BuildTiles(matrix, order, value_type ? Tiles::kWindowRows : Tiles::kTallRows, 1);
+      for (const auto share_out : {QueueTasks, DealTasks}) {
+        const Schedule schedule = share_out(matrix, tiles, 7, {});
+        ExpectRowsOf(matrix, Interpret(tiles, schedule), schedule.split_rows);
       }
-      split_rows.clear();
-      const Tiles tiles = BuildTiles(matrix, windows, 1, split_rows);
-      ExpectRowsOf(matrix, Interpret(tiles, matrix.rows), split_rows);
+      for (const Tiles::Stage& stage : tiles.stages) {
+        ASSERT_LE(stage.contents.blocks, WeightParcel::kMostBlocks);
+      }
     }
   }
 }

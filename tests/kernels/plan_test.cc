@@ -65,11 +65,26 @@ TEST(TilesCanRun, KeepsAllButFloat16OffOlderTensorCores) {
   EXPECT_FALSE(TilesCanRun({.reduce = Reduce::kMax}, kHopper));
 }
 
-TEST(PlanTiles, FitsTheSharedMemory) {
-  const LayoutSummary layout{.rows = 1 << 20, .cols = 1 << 20, .tasks = 10'000};
-  const SpmmArgs args{.type = DType::kFloat16, .width = 256};
-  EXPECT_EQ(PlanTiles(layout, args, kH100).slice_bytes, 256);
-  for (const Gpu& gpu : {kV100, kT4, kL4}) EXPECT_EQ(PlanTiles(layout, args, gpu).slice_bytes, 128);
+TEST(PlanTiles, GivesOnlyHopperWideSlices) {
+  const LayoutSummary binary{.rows = 1 << 20, .cols = 1 << 20};
+  const LayoutSummary weighted{.rows = 1 << 20, .cols = 1 << 20, .weighted_tiles = true};
+  const SpmmArgs args{.type = DType::kFloat32, .width = 256};
+  EXPECT_EQ(PlanTiles(binary, args, kH100).slice_bytes, 256);
+  EXPECT_EQ(PlanTiles(weighted, args, kH100).slice_bytes, 512);
+  EXPECT_EQ(PlanTiles(weighted, {.width = 256, .weighted = false}, kH100).slice_bytes, 256);
+  for (const Gpu& gpu : {kV100, kT4, kL4}) EXPECT_EQ(PlanTiles(binary, args, gpu).slice_bytes, 128);
+}
+
+TEST(PlanTiles, DealsToPairsOfBlocksOnlyAnEvenNumberOfSlices) {
+  for (const bool weighted : {false, true}) {
+    const LayoutSummary layout{.cols = 1000, .weighted_tiles = weighted, .tasks_dealt = true};
+    for (int width = 1; width < 700; ++width) {
+      const TileLaunch launch = PlanTiles(layout, {.width = width}, kH100);
+      const int slices = (4 * width - 1) / launch.slice_bytes + 1;
+      ASSERT_EQ(launch.in_pairs, slices % 2 == 0) << width;
+      ASSERT_EQ(slices % launch.slices_together, 0) << width;
+    }
+  }
 }
 
 class PlannerTest : public testing::Test {
@@ -97,6 +112,7 @@ TEST_F(PlannerTest, TilesOnlyWeightsThatBearRounding) {
   const Csr dense = RandomMatrix(kDense, random_, DType::kFloat32);
   EXPECT_EQ(TiledShare(dense), 1);
   EXPECT_EQ(TiledShare(dense, kT4), 0);
+  EXPECT_EQ(TiledShare(dense, kL4), 0);
   const auto with_each_row = [&](auto change) {
     Csr matrix = dense;
     const std::span weights(std::get<std::vector<float>>(matrix.values));
@@ -130,19 +146,24 @@ TEST_F(PlannerTest, GivesLargeShapesThePathsOfTheirNames) {
     const Layout layout = BuildLayout(matrix, plan);
     const bool scattered = recipe.name == "Scattered";
     EXPECT_EQ(plan.tiled_entries, scattered ? 0 : matrix.entries());
-    if (!scattered) continue;
-    EXPECT_TRUE(PlanGather(Summarize(matrix, plan, layout), {.width = 96}, small).tells_last_uses);
+    const LayoutSummary summary = Summarize(matrix, plan, layout);
+    if (scattered) {
+      EXPECT_TRUE(PlanGather(summary, {.width = 96}, small).tells_last_uses);
+    }
+    if (recipe.name != "TallQueuedTiles") continue;
+    EXPECT_EQ(layout.tiles.window_rows, Tiles::kTallRows);
+    EXPECT_TRUE(PlanTiles(summary, {.width = 96}, small).queued);
   }
 }
 
-TEST_F(PlannerTest, KeepsWeightedTasksShort) {
-  const Csr matrix = RandomMatrix(
-      {.rows = 128, .cols = 9000, .mean_degree = 4000, .distinct = true}, random_, DType::kFloat32);
-  Gpu one = kH100;
-  one.multiprocessors = 1;
-  const Layout layout = BuildLayout(matrix, PlanLayout(matrix, ExtendOrder({}, matrix.rows), one));
-  ASSERT_FALSE(layout.tiles.weights.empty());
-  for (const Tiles::Task& task : layout.tiles.tasks) EXPECT_LE(task.stages, 20);
+TEST_F(PlannerTest, DealsEqualSharesOfUnequalWindows) {
+  constexpr int kHands = 12;
+  const Csr matrix = RandomMatrix({"hub", 3000, 40'000, 20, 0, 30'000}, random_);
+  const Tiles tiles = BuildTiles(matrix, ExtendOrder({}, matrix.rows), Tiles::kWindowRows, 1);
+  const Schedule schedule = DealTasks(matrix, tiles, kHands, {});
+  std::array<int, kHands> stages{};
+  for (size_t i = 0; i < schedule.tasks.size(); ++i) stages[i % kHands] += schedule.tasks[i].stages;
+  EXPECT_LT(std::ranges::max(stages), 1.15 * std::ssize(tiles.stages) / kHands);
 }
 
 TEST_F(PlannerTest, BringsRowsWithTheSameColumnsIntoOneWindow) {

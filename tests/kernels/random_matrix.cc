@@ -21,7 +21,7 @@ std::vector<MatrixRecipe> EveryShape() {
 }
 
 std::vector<std::pair<MatrixRecipe, std::optional<DType>>> LargeShapes() {
-  return {{{"LongTasks", 1000, 6000, 200}, std::nullopt},
+  return {{{"TallQueuedTiles", 1000, 6000, 200}, std::nullopt},
           {{.name = "ThinWeightedTiles",
             .rows = 512,
             .cols = 3000,

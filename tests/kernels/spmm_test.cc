@@ -121,10 +121,12 @@ TEST_P(SpmmTest, APlainMatrixMatchesFloat64) {
 }
 
 TEST_P(SpmmTest, IsRightAtEveryWidth) {
-  for (const MatrixRecipe& recipe :
-       {MatrixRecipe{"gathered", 60, 90, 3, 0, 300}, MatrixRecipe{"tiled", 140, 100, 40}}) {
+  const MatrixRecipe weighted{
+      .name = "weighted", .rows = 270, .cols = 150, .mean_degree = 90, .distinct = true};
+  for (const MatrixRecipe& recipe : {MatrixRecipe{"gathered", 60, 90, 3, 0, 300},
+                                     MatrixRecipe{"tiled", 140, 100, 40}, weighted}) {
     SCOPED_TRACE(recipe.name);
-    Load(RandomMatrix(recipe, random_));
+    Load(RandomMatrix(recipe, random_, recipe.distinct ? std::optional(kFloat32) : std::nullopt));
     for (const int width : {1, 2, 3, 7, 16, 31, 32, 40, 47, 64, 100, 128, 129, 256, 600, 602}) {
       Check(Plain(kFloat32, width));
       Check(Plain(kFloat16, width));
@@ -175,7 +177,7 @@ TEST_P(SpmmTest, LongSumsOfOneSignStayAccurate) {
   for (const MatrixRecipe& recipe :
        {MatrixRecipe{"star", 3, 50, 1, 0, 400'000},
         MatrixRecipe{
-            .name = "dense", .rows = 128, .cols = 9000, .mean_degree = 4000, .distinct = true},
+            .name = "dense", .rows = 128, .cols = 30'000, .mean_degree = 12'000, .distinct = true},
         MatrixRecipe{"wide", 256, 40'000, 4000}}) {
     for (const auto value_type : {std::optional<DType>(), {kFloat32}}) {
       SCOPED_TRACE(absl::StrCat(recipe.name, value_type ? " weighted" : ""));
