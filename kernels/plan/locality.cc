@@ -7,6 +7,7 @@
 #include "kernels/format/bisection.h"
 #include "kernels/format/clustering.h"
 #include "kernels/format/for_each_row.h"
+#include "kernels/format/partition.h"
 #include "kernels/format/tiles.h"
 
 namespace tilegraph::kernels {
@@ -16,6 +17,7 @@ constexpr int64_t kMinEntriesToReorder = 1 << 15;  // below this, a product is o
 constexpr int64_t kEntriesInL2 = 1 << 19;          // roughly, whose rows of X the L2 cache holds
 constexpr int64_t kColumnsInL2 = 1 << 17;
 constexpr double kMemoryCostOverL2 = 2.5;
+constexpr double kScatteredShare = 0.35;  // of the entries, which fetch a row from memory again
 constexpr size_t kSampleRows = 1 << 14;
 
 // The time of a product, in fetches from L2. The two kinds of traffic overlap, but not perfectly.
@@ -26,11 +28,19 @@ double Cost(const Csr& matrix, double from_l2, double from_memory) {
 
 double EachOnce(const Csr& matrix) { return std::min(matrix.cols, matrix.entries()); }
 
-double CostOf(const Csr& matrix, std::span<const int32_t> order) {
-  return Cost(matrix, TotalColumns(MeasureGroups(matrix, order, Tiles::kWindowRows)),
-              matrix.cols <= kColumnsInL2
-                  ? EachOnce(matrix)
-                  : TotalColumns(MeasureGroups(matrix, order, kMaxExtent, kEntriesInL2)));
+// An order, and the fetches from memory and the time that it leads to.
+struct Candidate {
+  std::vector<int32_t> order;
+  double from_memory, cost;
+};
+
+Candidate Measure(const Csr& matrix, std::vector<int32_t> order) {
+  const double from_l2 = TotalColumns(MeasureGroups(matrix, order, Tiles::kWindowRows));
+  const double from_memory =
+      matrix.cols <= kColumnsInL2
+          ? EachOnce(matrix)
+          : TotalColumns(MeasureGroups(matrix, order, kMaxExtent, kEntriesInL2));
+  return {std::move(order), from_memory, Cost(matrix, from_l2, from_memory)};
 }
 
 }  // namespace
@@ -103,11 +113,15 @@ std::vector<int32_t> ChooseRowOrder(const Csr& matrix) {
   const bool fits = matrix.rows == matrix.cols ||
                     std::max({matrix.rows, matrix.cols, matrix.entries()}) <= kMaxExtent / 2;
   if (matrix.entries() < kMinEntriesToReorder || !fits) return {};
-  const double own = CostOf(matrix, ExtendOrder({}, matrix.rows));
+  const double own = Measure(matrix, ExtendOrder({}, matrix.rows)).cost;
   if (Cost(matrix, EachOnce(matrix), EachOnce(matrix)) > 0.85 * own) return {};
-  std::vector<int32_t> clustered = ClusterRows(matrix);
-  if (CostOf(matrix, clustered) > 0.97 * own) return {};
-  return clustered;
+  Candidate best = Measure(matrix, ClusterRows(matrix));
+  if (best.from_memory - EachOnce(matrix) > kScatteredShare * matrix.entries()) {
+    Candidate parted = Measure(matrix, PartitionRows(matrix, best.order, kEntriesInL2));
+    if (parted.cost < best.cost) best = std::move(parted);
+  }
+  if (best.cost > 0.97 * own) return {};
+  return std::move(best.order);
 }
 
 }  // namespace tilegraph::kernels

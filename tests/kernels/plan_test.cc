@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "kernels/format/partition.h"
 #include "kernels/plan/launch.h"
 #include "kernels/plan/locality.h"
 #include "tests/kernels/random_matrix.h"
@@ -164,6 +165,21 @@ TEST_F(PlannerTest, DealsEqualSharesOfUnequalWindows) {
   std::array<int, kHands> stages{};
   for (size_t i = 0; i < schedule.tasks.size(); ++i) stages[i % kHands] += schedule.tasks[i].stages;
   EXPECT_LT(std::ranges::max(stages), 1.15 * std::ssize(tiles.stages) / kHands);
+}
+
+TEST_F(PlannerTest, PartitionsEvenRandomRowsIntoFewerColumns) {
+  constexpr int64_t kPartEntries = 40'000;
+  const Csr matrix = RandomMatrix({"scattered", 80'000, 80'000, 16}, random_);
+  const auto columns = [&](std::span<const int32_t> order) {
+    return TotalColumns(MeasureGroups(matrix, order, kMaxExtent, kPartEntries));
+  };
+  const std::vector<int32_t> own = ExtendOrder({}, matrix.rows);
+  std::vector<int32_t> parted = PartitionRows(matrix, own, kPartEntries);
+  EXPECT_LT(columns(parted), 0.93 * columns(own));
+  EXPECT_EQ(PartitionRows(matrix, own, kPartEntries), parted);
+  parted = PartitionRows(matrix, own, kPartEntries / 10);  // more parts than one pass has
+  std::ranges::sort(parted);
+  EXPECT_EQ(parted, own);
 }
 
 TEST_F(PlannerTest, BringsRowsWithTheSameColumnsIntoOneWindow) {
