@@ -117,9 +117,9 @@ std::vector<Columns> StagesOf(std::span<const Column> columns,
   }
   std::ranges::stable_sort(sorted, {}, &std::pair<int, Columns>::first);
   // From both ends in turn, so that all warps have work all along.
-  std::vector<Columns> stages;
+  std::vector<Columns> stages(sorted.size());
   for (size_t i = 0; i < sorted.size(); ++i) {
-    stages.push_back(sorted[i % 2 == 0 ? i / 2 : sorted.size() - 1 - i / 2].second);
+    stages[i] = sorted[i % 2 == 0 ? i / 2 : sorted.size() - 1 - i / 2].second;
   }
   return stages;
 }
