@@ -40,6 +40,7 @@ struct Multiplier {
       uint32_t bands = tag.bands;
       strips.StartTask();
       strips.Take(ring.cargo[slot.place]);
+      // In runs of stages, between which the sums' leading bits move out.
       for (int left = tag.stages;; coarse.Move(mma)) {
         const int after_run = max(left - Strips::kStagesPerRun, 0);
         if (after_run == 0) writer.RequestTerms();
@@ -57,7 +58,8 @@ struct Multiplier {
           ring.ready.Await(slot);
           bands = ring.tags[slot.place].bands;
           --left;
-          if (kStrips > 1 || left > 0) strips.Take(ring.cargo[slot.place]);
+          // The next task's weights would lie where this one's results go. Bits can do no harm.
+          if (Strips::kParts == 1 || left > 0) strips.Take(ring.cargo[slot.place]);
           Mma::AwaitSums(mma);
           ring.emptied.Arrive(done);
         } while (left > after_run);

@@ -123,6 +123,7 @@ class WeightedStrips {
     return cells;
   }
 
+  // Leaves zeros again.
   __device__ void Forget() const {
     __syncwarp();
     if (alone_) return Put({});
