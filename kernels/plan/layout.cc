@@ -14,8 +14,8 @@ namespace {
 constexpr double kGatherStartCycles = 6'000;
 double TileStartCycles(bool weighted) { return weighted ? 20'000 : 16'000; }
 constexpr double kStoreCycles = 3'300;  // of one window
-// For each row of X, on average: only tiles need a copy of it for odd widths and column scales.
-constexpr double kPackCycles = 8;
+// For each row of X, on average: odd widths and the options of GNN layers cost tiles more.
+constexpr double kOptionCycles = 12;
 
 constexpr int kStagesForTallWindows = 8;
 
@@ -35,7 +35,7 @@ enum class Tiling { kNone, kWhereFaster, kAll };
 Tiling ChooseTiling(const Csr& matrix, std::span<const RowGroup> windows, const Gpu& gpu) {
   const bool weighted = !matrix.binary();
   double none = kGatherStartCycles * gpu.multiprocessors;
-  double all = TileStartCycles(weighted) * gpu.multiprocessors + kPackCycles * matrix.cols;
+  double all = TileStartCycles(weighted) * gpu.multiprocessors + kOptionCycles * matrix.cols;
   double mixed = none + all;
   for (const RowGroup& window : windows) {
     const auto [gathered, tiled] = CyclesOf(window, weighted);
