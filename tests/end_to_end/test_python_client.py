@@ -56,7 +56,8 @@ def test_matrices(client, matrix):
     "edges",
     [
         [(0, 1), (2, 1)],
-        [[0, 2], [1, 1]],
+        {(0, 1), (2, 1)},
+        (np.array([0, 2]), np.array([1, 1])),
         np.uint8([[0, 2], [1, 1]]),
         Edges(torch.tensor([0, 2]), (1, 1)),
         Data(edge_index=torch.tensor([[0, 2], [1, 1]]), num_nodes=3),
@@ -80,11 +81,39 @@ def test_the_weights_of_a_data(client, attribute):
         ([900], [-7], [-7, 900]),
         ([2**64 - 1], [-1], ["-1", str(2**64 - 1)]),
         ([1, "x"], [2, 2], ["1", "2", "x"]),
+        (np.array([100], object), [20], [20, 100]),
     ],
 )
 def test_ids_that_cannot_be_row_numbers(client, sources, targets, ids):
     client.load_graph("py", Edges(sources, targets))
     assert client.get_graph("py").ids.tolist() == ids
+
+
+@pytest.mark.parametrize("ids", [[3, 1, 4, 0, 2], [1, 2, 3, 4, 5], [90, -7, 80, 10, 11], NAMES])
+def test_edges_name_the_nodes_of_a_table_by_id(client, gcn, ids):
+    pandas = pytest.importorskip("pandas")
+    edges = Edges(*(pandas.Series(np.take(ids, ends)) for ends in EDGE_INDEX))
+    table = pandas.DataFrame(DATA.x.numpy(), index=ids).astype({2: object})
+    expected = gcn(DATA.x, EDGE_INDEX)
+    for graph in (edges, EDGE_INDEX):
+        client.load_graph("py", graph, ids=table.index, features=table)
+        assert_close(client.infer("py-gcn", "py", ids), expected)
+
+    with pytest.raises(ValueError, match=f"lack '?{ids[0]}"):
+        client.load_graph("py", edges, ids=ids[1:])
+    for call in (
+        lambda: client.load_graph("py", edges, features=table),
+        lambda: client.infer("py-gcn", features=table),
+        lambda: client.evaluate("py-gcn", None, table[0] * 0, metric="accuracy"),
+    ):
+        with pytest.raises(ValueError, match="index does not count its rows"):
+            call()
+
+
+def test_users_and_items_by_id(client):
+    edges = Edges([7, 5], ["pen", "ink"], [2, 3])
+    client.load_graph("py", edges, bipartite=True, ids=[7, 6, 5], items=["pen", "ink"])
+    assert client.get_graph("py").matrix.toarray().tolist() == [[2, 0], [0, 0], [0, 3]]
 
 
 def test_bipartite_edges(client):
@@ -126,7 +155,7 @@ def test_features_are_matched_by_id_and_never_by_position(client, gcn, spell):
     torch.testing.assert_close(client.infer("py-gcn", "py", ids, features=Nodes(ids, x)), expected)
     for features, complaint in [
         (x, "not row numbers"),
-        (Nodes(ids[1:], x[1:]), f"no row for the node '{ids[0]}'"),
+        (Nodes(ids[1:], x[1:]), f"no row for the node {ids[0]!r}"),
         (Nodes(ids + ids[:1], x), "features list"),
         (Nodes(ids, x[1:]), "shape"),
     ]:
@@ -222,7 +251,17 @@ def test_descriptions(client):
         (lambda c: c.load_graph("py", np.eye(2)), "1.0"),
         (lambda c: c.load_graph("py", "edges.csv"), "tilegraph graph load"),
         (lambda c: c.load_graph("py", DATA, rows="sources"), "for matrices"),
-        (lambda c: c.load_graph("py", [("a", "b")], features=np.eye(2)), "ids"),
+        (lambda c: c.load_graph("py", [("a", "b")], features=np.eye(2)), "are text.*`ids`"),
+        (lambda c: c.load_graph("py", [(1, 2)], features=np.eye(2)), "from 1 to 2.*`ids`"),
+        (lambda c: c.load_graph("py", [(0, 1)], features={0: [1], 1: [2]}), "`ids`"),
+        (lambda c: c.load_graph("py", Data(x=DATA.x, edge_index=EDGE_INDEX.T)), r"\[5, 2\]"),
+        (lambda c: c.load_graph("py", [(0, 1), (1, 2, 0.5)]), "must all be"),
+        (lambda c: c.update_graph("py-data", add_edges=[[0, 4], [1, 3]]), "two edges or"),
+        (lambda c: c.update_graph("py-data", add_edges=zip([0], [1], strict=True)), "a zip"),
+        (lambda c: c.update_graph("py-data", set_features=DATA.x), "tilegraph.Nodes"),
+        (lambda c: c.infer("py-gcn", [3, 1]), "name of a resident"),
+        (lambda c: c.infer("py-gcn", precision=torch.half), "one of float16"),
+        (lambda c: c.evaluate("py-gcn", None, [0] * 3, metric="accuracy", nodes=[0, 1, 1]), "mask"),
     ],
 )
 def test_mistakes_are_named(client, gcn, call, cause):

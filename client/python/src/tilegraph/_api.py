@@ -56,7 +56,7 @@ class Enum:
     def number(self, argument: str, name: str | None) -> int | None:
         if name is None:
             return None
-        if (number := self.numbers.get(name.replace("_", "-"))) is None:
+        if (number := self.numbers.get(str(name).replace("_", "-"))) is None:
             raise ValueError(f"{argument} is {name!r}; expected one of {', '.join(self.numbers)}")
         return number
 

@@ -56,6 +56,8 @@ def encode(value: Tensor) -> Encoded:
     if array.dtype not in _TYPES:
         if _is_bfloat16(array):
             return Encoded(_BFLOAT16, array.shape, _flatten(array))
+        if array.dtype == object:  # what a table with columns of several types gives
+            array = array.astype(np.float64)
         whole = array.dtype.kind in "biu"
         array = array.astype(np.int64 if whole else array.dtype.newbyteorder("="))
         if array.dtype not in _TYPES:
@@ -64,11 +66,11 @@ def encode(value: Tensor) -> Encoded:
 
 
 def encode_features(value: Tensor) -> Encoded:
-    """As encode, with integers and booleans as float32."""
-    if _is_bfloat16(value):
-        return encode(value)
-    array = to_numpy(value)
-    return encode(array.astype(np.float32) if array.dtype.kind in "biu" else array)
+    """As encode, with integers and booleans as float32, and a vector as one column."""
+    if not _is_bfloat16(value):
+        value = to_numpy(value)
+        value = value.astype(np.float32) if value.dtype.kind in "biu" else value
+    return encode(value[:, None] if value.ndim == 1 else value)
 
 
 def encode_weights(value: Tensor) -> Encoded:
@@ -77,35 +79,10 @@ def encode_weights(value: Tensor) -> Encoded:
     return encode(array.astype(np.result_type(array.dtype, np.float32), copy=False).reshape(-1))
 
 
-def id_array(ids: Tensor) -> NDArray[Any]:
-    """Node ids as int32 or int64, or else as an array of str objects."""
-    array = to_numpy(ids)
-    kind = array.dtype.kind
-    if kind == "b":
-        raise TypeError("expected node ids, not a mask: pass numpy.flatnonzero(mask)")
-    if kind == "i" and array.itemsize >= 4:
-        return array
-    if kind in "iu" or array.size == 0:
-        if array.size == 0 or array.max() <= np.iinfo(np.int64).max:
-            return array.astype(np.int64)
-    elif isinstance(ids, list | tuple):
-        array = np.array(ids, dtype=object)  # NumPy makes floats of integers that share no type
-    items = array.reshape(-1).tolist()
-    for item in items:
-        if not isinstance(item, int | str | np.integer):
-            raise TypeError(f"node ids are integers or text, but one is {item!r}")
-    return np.array([str(item) for item in items], dtype=object).reshape(array.shape)
-
-
-def encode_ids(ids: Tensor) -> Encoded:
-    array = id_array(list(ids) if isinstance(ids, set | frozenset) else ids)
-    if array.ndim > 1:
-        raise ValueError(f"expected a list of node ids, but its shape is {array.shape}")
-    if array.dtype != object:
-        return encode(array.reshape(-1))
-    names = (name.encode() for name in array.reshape(-1))
-    data = b"".join(len(name).to_bytes(4, "little") + name for name in names)
-    return Encoded(_TEXT, (array.size,), np.frombuffer(data, np.uint8))
+def encode_text(texts: NDArray[Any]) -> Encoded:
+    encoded = (text.encode() for text in texts)
+    data = b"".join(len(text).to_bytes(4, "little") + text for text in encoded)
+    return Encoded(_TEXT, (len(texts),), np.frombuffer(data, np.uint8))
 
 
 def _decode_text(data: bytes) -> NDArray[Any]:

@@ -1,12 +1,21 @@
 """Loading, changing and inspecting resident graphs."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import numpy as np
 
 from tilegraph._api import ROWS, pb
 from tilegraph._exchange import Exchange
-from tilegraph._inputs import EdgesLike, NodesLike, as_graph, send_edges, send_ids, send_nodes
+from tilegraph._graph_input import Side, as_graph
+from tilegraph._inputs import (
+    EdgesLike,
+    NodesLike,
+    refuse_labelled_rows,
+    send_edges,
+    send_ids,
+    send_nodes,
+)
 from tilegraph._steps import Plan
 from tilegraph._tensors import encode_features, encode_weights
 from tilegraph._values import (
@@ -15,6 +24,7 @@ from tilegraph._values import (
     GraphDescription,
     GraphInfo,
     KernelChoice,
+    Nodes,
     Tensor,
     from_message,
 )
@@ -43,22 +53,29 @@ def load_graph(
         rows: What a matrix's rows stand for. Models need it unless the matrix is symmetric.
         undirected: Adds the reverse edges that are missing.
         bipartite: The matrix is users × items, or the edges go from users to items.
-        ids: The id of each row, by which later calls name it. By default its number.
+        ids: The id of each row, by default its number. Later calls name nodes by it, and so do the
+            Edges or tuples of this one. A Data, a matrix and an edge_index hold row numbers.
         items: The same for the columns of a bipartite graph.
         num_nodes: For edges, where nothing else gives the count; if bipartite, that of the users.
         device: "cuda:1". By default the one with the most free memory.
     """
+    if isinstance(features, Nodes | Mapping):
+        raise TypeError("pass the nodes' ids in `ids`, and a row for each of them in `features`")
+    if ids is None:
+        refuse_labelled_rows(features, "pass ids=table.index")
     if num_nodes is None and ids is not None:
         num_nodes = len(ids)
     if num_nodes is None and features is not None and not bipartite:
         num_nodes = np.shape(features)[0]
-    given = as_graph(graph, num_nodes, None if items is None else len(items), bipartite)
+    item_count = None if items is None else len(items)
+    given = as_graph(graph, Side(ids, num_nodes), Side(items, item_count), bipartite)
     if given.oriented and rows is not None:
         raise ValueError("`rows` is for matrices: edges already go from source to target")
     if features is not None and (given.ids is not None or given.items is not None):
-        raise ValueError(
-            "the edges' ids are not row numbers, so features cannot be matched to them"
-        )
+        raise ValueError("the edges' ids are not row numbers, so features need `ids` and `items`")
+    ids = given.ids if ids is None else ids
+    items = given.items if items is None else items
+    features = given.features if features is None else features
 
     request = pb.LoadGraphRequest(
         name=name,
@@ -74,16 +91,8 @@ def load_graph(
             column_indices=(yield from exchange.send(given.columns)),
             values=(yield from exchange.send(given.values, encode_weights)),
         ),
-        nodes=(
-            yield from send_ids(
-                exchange, given.ids if ids is None else ids, given.items if items is None else items
-            )
-        ),
-        features=(
-            yield from exchange.send(
-                given.features if features is None else features, encode_features
-            )
-        ),
+        nodes=(yield from send_ids(exchange, ids, items)),
+        features=(yield from exchange.send(features, encode_features)),
     )
     return from_message(GraphInfo, (yield from exchange.call("LoadGraph", request)))
 

@@ -11,10 +11,11 @@ import numpy as np
 
 from tilegraph._api import DATA_TYPE, METRIC, ROUTE, Message, pb
 from tilegraph._exchange import Exchange, HeldTensor
-from tilegraph._features import in_graph_order, refuse_unless_ids_are_rows
+from tilegraph._features import in_graph_order, refuse_unless_in_node_order
+from tilegraph._ids import encode_ids, id_array
 from tilegraph._inputs import EdgesLike, NodesLike, edges_of_data, send_edges, send_ids, send_nodes
 from tilegraph._steps import Blocking, Plan
-from tilegraph._tensors import encode_features, encode_ids, is_torch
+from tilegraph._tensors import encode_features, is_torch
 from tilegraph._values import Evaluation, ModelInfo, Nodes, Recommendations, Tensor, from_message
 
 if TYPE_CHECKING:
@@ -37,6 +38,8 @@ class ForwardOptions(TypedDict, total=False):
 def _forward(
     exchange: Exchange, model: str, graph: str | None, options: ForwardOptions
 ) -> Plan[Message]:
+    if graph is not None and not isinstance(graph, str):
+        raise TypeError(f"the graph is the name of a resident one, not a {type(graph).__name__}")
     if not options:
         return pb.Forward(model=model, graph=graph)
     if unknown := options.keys() - ForwardOptions.__annotations__.keys():
@@ -60,6 +63,10 @@ def _forward(
 def _first_torch(*values: Any) -> Tensor:
     tensors = (value.features if isinstance(value, Nodes) else value for value in values)
     return next(filter(is_torch, tensors), None)
+
+
+def _is_mask(ids: Tensor) -> bool:
+    return bool(ids.size > 2 and ((ids == 0) | (ids == 1)).all())
 
 
 def load_model(
@@ -230,7 +237,9 @@ def evaluate(
     """Compares the model's outputs with `targets`, which has a row for each of the nodes."""
     if nodes is None and items is None and not isinstance(targets, HeldTensor):
         advice = "pass `nodes`, the id of each row of the targets"
-        yield from refuse_unless_ids_are_rows(exchange, model, graph, advice)
+        yield from refuse_unless_in_node_order(exchange, model, graph, targets, advice)
+    if nodes is not None and not isinstance(nodes, HeldTensor) and _is_mask(id_array(nodes)):
+        raise TypeError("the nodes are all 0 or 1, like a mask: pass numpy.flatnonzero(mask)")
     request = pb.EvaluateRequest(
         metric=METRIC.number("metric", metric),
         sigma=sigma,
