@@ -107,6 +107,31 @@ def test_precisions_and_repeatability(client, serve, name, precision, bound):
     assert relative_error(first.double().numpy(), expected) <= bound
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64])
+@pytest.mark.parametrize("example_too", [True, False])
+def test_models_of_other_types_are_served_in_float32(client, serve, dtype, example_too):
+    model, example = trained(NODE_MODELS["GCN"][0]).to(dtype), EXAMPLE.clone()
+    if example_too:
+        example.apply(lambda tensor: tensor.to(dtype), "x", "edge_weight")
+    expected = in_float64(serve(model, example), weighted, GRAPH)
+    assert relative_error(client.infer("under-test", "awkward"), expected) <= 1e-5
+    assert {weight.dtype for weight in model.parameters()} == {dtype}
+
+
+@pytest.mark.parametrize("by_hand", [True, False])
+def test_features_far_from_zero_lose_no_digits_when_they_are_standardized(client, serve, by_hand):
+    mean, spread = 1.7e9, 1e4 if by_hand else 1e6  # torch's own batch norm loses digits
+    norm = torch.nn.BatchNorm1d(WIDTH)
+    norm.running_mean.fill_(mean), norm.running_var.fill_(spread**2)
+    standardize = (lambda x: (x - mean) / spread) if by_hand else norm
+    layers = [(standardize, "x -> x"), (pyg.SAGEConv(WIDTH, 4), "x, edge_index -> x")]
+    times = GRAPH.clone()
+    times.x = mean + spread * GRAPH.x
+    expected = in_float64(serve(pyg.Sequential("x, edge_index", layers), times), plain, times)
+    served = client.infer("under-test", "awkward", features=times.x.numpy())
+    assert relative_error(served, expected) <= 1e-6
+
+
 def test_products_large_enough_for_many_threads(client, serve):
     def make():
         return pyg.GraphSAGE(WIDTH, 128, 2, aggr="max", project=True)

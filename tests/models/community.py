@@ -183,7 +183,24 @@ class Recommender(nn.Module):
         return torch.cat([out / 3, self.side.repeat(out.size(0), 1), out[:, :1].repeat(1, 2)], 1)
 
 
+class Columns(nn.Module):
+    """Assigns to columns of its features, and of a tensor of its own."""
+
+    def __init__(self):
+        super().__init__()
+        self.conv = pyg.GCNConv(WIDTH, 3)
+
+    def forward(self, x, edge_index):
+        x[:, 0] = x[:, 0].abs().log1p()
+        x[:, [4, 2]] = 0.5
+        out = x.new_zeros(len(x), 6)
+        out[..., 1:4] = self.conv(x, edge_index)
+        out[:, -1] = torch.minimum(x[:, 1], x.new_tensor(1e9))
+        return out
+
+
 NODE_MODELS = {
+    "columns": (Columns, plain),
     "skipping-gat": (SkippingGat, plain),
     "deep": (Deep, weighted),
     "VGAE": (lambda: pyg.VGAE(Variational()), encoded),

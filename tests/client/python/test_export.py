@@ -47,6 +47,12 @@ def clean_a_column(x):
     return x
 
 
+def change_what_is_viewed(x):
+    view = x.detach()
+    F.hardtanh(x, -99, 99, inplace=True)
+    return view
+
+
 def example():
     data = awkward_graph(hub_edges=20)
     data.pos, data.edge_attr = torch.randn(NODES, WIDTH), torch.randn(data.num_edges, 3)
@@ -112,7 +118,10 @@ REFUSED = [
     (lambda: gcn_then(torch.jit.script(nn.Linear(4, 4))), "a variation of the example"),
     (lambda: Around(torch.jit.script(nn.Linear(4, 4))), "TorchScript, in layer"),
     (lambda: gcn_then(clean_a_column), "nan_to_num in place, on a view"),
+    (lambda: gcn_then(change_what_is_viewed), "hardtanh in place, on a view"),
     (lambda: gcn_then(overwrite), "setitem"),
+    (lambda: gcn_then(lambda x: x @ torch.ones(2, 4, 3)), "a batch of matrices"),
+    (lambda: gcn_then(lambda x: x * torch.nan), "all NaN or infinite"),
     (lambda: gcn_then(lambda x: x + torch.randn(4)), "differs from the model.*on the example"),
     (lambda: gcn_then(lambda x: x / len(x)), "may depend on its size"),
 ]
@@ -158,7 +167,9 @@ def test_picks_one_of_several_results(tmp_path):
         assert steps_of(tilegraph.export(model, tmp_path, example()))[-1]["op"] == "tanh"
     assert steps_of(tilegraph.export(model, tmp_path, example(), output=1))[-1]["op"] == "sigmoid"
     with pytest.raises(ExportError, match="argmax"):
-        tilegraph.export(model, tmp_path, example(), output=2)
+        tilegraph.export(model, tmp_path, example(), output=-1)
+    with pytest.raises(ExportError, match=r"results are \[0, 1, 2\]"):
+        tilegraph.export(model, tmp_path, example(), output="logits")
 
 
 def test_a_model_may_read_the_example_itself(tmp_path):
@@ -194,6 +205,8 @@ def test_names_a_parameter_that_it_cannot_fill(tmp_path):
 
     with pytest.raises(ExportError, match=r"parameter 'pairs'.*method="):
         tilegraph.export(Scorer(), tmp_path, example())
+    with pytest.raises(ExportError, match="has no such method"):
+        tilegraph.export(Scorer(), tmp_path, example(), method="encode")
     assert steps_of(tilegraph.export(Scorer(), tmp_path, example(), method="embed"))
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import json
 import os
 import tempfile
@@ -58,12 +57,11 @@ def export(
             raise ExportError(
                 f"cannot export TorchScript, in {path or 'the model'}; use the original"
             )
-    weight = next(itertools.chain(model.parameters(), model.buffers()), torch.empty(0))
-    given = Example(example, weight.device)
+    given = Example(example, model)
     function = pick_method(model, method)
 
     with evaluating(model):
-        expected = given.call(model, function)  # this also sizes lazy layers
+        expected = given.call(function)  # this also sizes lazy layers
     last, layers, pick = _trace(model, function, given, output)
     steps, weights = serialize(optimize(last))
 
@@ -72,7 +70,7 @@ def export(
         varied = given.varied(add_node=all(step["op"] != "table" for step in steps))
         try:
             with evaluating(model):
-                expected = varied.call(model, function)
+                expected = varied.call(function)
         except (RuntimeError, IndexError) as error:
             raise ExportError(f"the model fails on {_VARIATION}: {error}") from error
         _compare(_VARIATION, pick(expected), _reference.run(varied.graph, steps, weights))
@@ -94,7 +92,7 @@ def _trace(
     """The last step, the names of the layers, and how to find that step in the model's result."""
     tracer = Tracer(model, example.graph, HANDLERS)
     with evaluating(model), leaves(tracer, model):
-        result = example.call(model, function, tracer)
+        result = example.call(function, tracer)
 
     pick = _picker(tracer, result, output)
     with tracer:
@@ -111,6 +109,10 @@ def _picker(tracer: Tracer, result: Any, output: int | str | None) -> Picker:
         return lambda only: only
 
     named = dict(result if isinstance(result, Mapping) else enumerate(result))
+    if isinstance(output, int) and output < 0:
+        output += len(named)
+    if output is not None and output not in named:
+        raise ExportError(f"output={output!r} was given, but the model's results are {list(named)}")
     values = {key: tracer.values.get(r) for key, r in named.items() if isinstance(r, Tensor)}
     keys = [next(iter(named)) if output is None else output]
     if isinstance(first := values.get(keys[0]), RowRange):
@@ -130,6 +132,8 @@ def _compare(graph: str, expected: Tensor, exported: Tensor) -> None:
         raise ExportError(f"the exported form gives the shape {shapes}, on {graph}")
     expected, exported = expected.double().flatten(), exported.double().flatten()
     finite = expected.isfinite()
+    if not finite.any():
+        raise ExportError(f"the model's results are all NaN or infinite, on {graph}")
     error = (exported - expected)[finite].norm()
     size = expected[finite].norm()
     if not error <= _TOLERANCE * size or exported[~finite].isfinite().any():

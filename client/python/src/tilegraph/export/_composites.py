@@ -61,10 +61,25 @@ composite("or logical_or")(lambda t, x, other: torch.maximum(*_masks("or", x, ot
 
 @composite("setitem")
 def _setitem(t: Tracer, x: Tensor, index: Any, value: Any) -> Tensor:
-    masked = isinstance(index, Tensor) and index.dtype == torch.bool and index.shape == x.shape
-    if not masked or getattr(value, "ndim", 0) > 0:
-        raise Refusal("setitem, other than of a number under a mask of the same shape")
-    return torch.where(index, value, x)
+    if isinstance(index, Tensor) and index.dtype == torch.bool and index.shape == x.shape:
+        if getattr(value, "ndim", 0) == 0:
+            return torch.where(index, value, x)
+    elif x.dim() == 2 and isinstance(index, tuple) and index[0] in (slice(None), ...):
+        return _with_columns(t, x, index[1], value)
+    raise Refusal("setitem, other than of columns, or of a number under a mask of the same shape")
+
+
+def _with_columns(t: Tracer, x: Tensor, which: Any, value: Any) -> Tensor:
+    if t.value(which) is not None:
+        raise Refusal("setitem of columns that depend on the graph")
+    columns = torch.arange(x.shape[1], device=x.device)
+    shape = len(x), *columns[which].shape
+    new = (value.expand(shape) if isinstance(value, Tensor) else x.new_full(shape, value)).to(
+        x.dtype
+    )
+    joined = torch.cat([x, new.reshape(len(x), -1)], 1)
+    columns[which] = torch.arange(x.shape[1], joined.shape[1], device=x.device).view(shape[1:])
+    return joined[:, columns]
 
 
 @composite("nan_to_num")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import inspect
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,7 @@ from torch import Tensor
 from torch_geometric.data import Data
 from torch_geometric.utils import is_torch_sparse_tensor, to_edge_index
 
+from tilegraph._inputs import edges_of_data
 from tilegraph.export._reference import Graph
 from tilegraph.export._steps import ExportError, Step
 from tilegraph.export._tracer import Refusal, Role, Tracer
@@ -39,7 +41,11 @@ def pick_method(model: torch.nn.Module, name: str | None) -> Callable[..., Any]:
             name = "get_embedding"
         elif isinstance(model, pyg.GAE) or (no_forward and hasattr(model, "encode")):
             name = "encode"
-    method: Callable[..., Any] = model if name in (None, "forward") else getattr(model, name or "")
+    method: Callable[..., Any] | None = model
+    if name is not None and name != "forward":
+        method = getattr(model, name, None)
+    if method is None:
+        raise ExportError(f"method={name!r} was given, but the model has no such method")
     return method
 
 
@@ -69,44 +75,43 @@ def _with_edge_index(data: Data) -> Data:
     return data
 
 
+def _fitted(given: Data, model: torch.nn.Module) -> Data:
+    """A copy on the model's device, with a dense x, and floats of the type that it runs in."""
+    weight = next(itertools.chain(model.parameters(), model.buffers()), torch.empty(0))
+    data = _with_edge_index(copy.copy(given).to(weight.device))
+    floats = torch.float64 if weight.dtype == torch.float64 else torch.float32
+    for name, value in data.items():
+        if isinstance(value, Tensor) and value.is_floating_point():
+            data[name] = (value.to_dense() if name == "x" else value).to(floats)
+    return data
+
+
 class Example:
-    def __init__(self, data: Data, device: torch.device) -> None:
-        if isinstance(data, Data):
-            data = _with_edge_index(copy.copy(data).to(device))
-        if not isinstance(data, Data) or data.edge_index is None or not data.num_nodes:
-            raise ExportError(
-                "the example must be a torch_geometric Data or Batch with nodes and an edge_index, "
-                f"and is {data!r}"
-            )
-        self.data = data
-        self.weights = self._weights()
+    def __init__(self, given: Data, model: torch.nn.Module) -> None:
+        if not isinstance(given, Data):
+            kind = type(given).__name__
+            raise ExportError(f"the example must be a torch_geometric Data or Batch, not {kind}")
+        self._model, self._given = model, given
+        self.data = data = _fitted(given, model)
         nodes, edges = data.num_nodes, data.edge_index
+        if not (nodes and isinstance(edges, Tensor) and isinstance(data.x, Tensor | None)):
+            raise ExportError(f"the example needs nodes and an edge_index, in tensors: {given}")
+        self.weights = edges_of_data(data).weights
         self.graph = Graph(
             nodes,
             None if data.x is None else data.x.reshape(nodes, -1),
             edges,
-            torch.ones(edges.shape[1], device=device)
+            torch.ones(edges.shape[1], device=edges.device)
             if self.weights is None
             else self.weights.flatten().float(),
             edges.new_zeros(nodes) if data.batch is None else data.batch,
         )
 
-    def _weights(self) -> Tensor | None:
-        """Those that Client.load_graph takes from a Data."""
-        for name in ("edge_weight", "edge_attr"):
-            values = self.data.get(name)
-            scalars = values is not None and values.numel() == self.data.num_edges
-            if scalars and (name == "edge_weight" or values.is_floating_point()):
-                return values
-        return None
-
-    def call(
-        self, model: torch.nn.Module, method: Callable[..., Any], tracer: Tracer | None = None
-    ) -> Any:
+    def call(self, method: Callable[..., Any], tracer: Tracer | None = None) -> Any:
         data = copy.copy(self.data)
         if data.x is not None:
             data.x = data.x.clone()  # the model may overwrite it
-        args, kwargs = self._arguments(data, parameters_of(model, method))
+        args, kwargs = self._arguments(data, parameters_of(self._model, method))
         if tracer is None:
             return method(*args, **kwargs)
         self._label(tracer, data)
@@ -165,7 +170,7 @@ class Example:
         if self.graph.features is not None:
             features = Step("features", [], {}, self.graph.features.shape[1])
             # The second is for a model that reads the example from a global variable.
-            tracer.values[data.x] = tracer.values[self.data.x] = features
+            tracer.values[data.x] = tracer.values[self._given.x] = features
 
     def _are_weights(self, values: Tensor) -> bool:
         return self.weights is not None and torch.equal(values.flatten(), self.weights.flatten())
@@ -194,4 +199,4 @@ class Example:
             data.num_nodes = last + 2
         if data.x is not None:
             data.x = data.x.roll(1, 0)
-        return Example(data, edges.device)
+        return Example(data, self._model)

@@ -228,7 +228,8 @@ def arithmetic(op: str, t: Tracer, a: Any, b: Any, *, alpha: float = 1) -> Step 
         if not any(factors.stride()[1:]):  # one factor for each part
             parts = zip(stack.parts, factors, strict=True)
             return Stack([part.affine(factor.flatten()[0]) for part, factor in parts], stack.dim)
-    row = None if a_varies and b_varies else _as_row(t, other, x)
+    is_affine = a_varies != b_varies and op not in ("maximum", "minimum")
+    row = _as_row(t, other, x) if is_affine else None
     if row is None:
         step = elementwise(op, t, a, b)
         if alpha != 1:
@@ -241,10 +242,7 @@ def arithmetic(op: str, t: Tracer, a: Any, b: Any, *, alpha: float = 1) -> Step 
         return step.affine(1, factor * row) if a_varies else step.affine(factor, row)
     if op == "multiply":
         return step.affine(row)
-    if op == "divide":
-        return step.affine(1 / row) if a_varies else step.then("power", exponent=-1).affine(row)
-    bound: dict[str, Any] = {"min" if op == "maximum" else "max": 0.0}
-    return step.affine(shift=-row).then("clamp", **bound).affine(shift=row)
+    return step.affine(1 / row) if a_varies else step.then("power", exponent=-1).affine(row)
 
 
 def _reflected(op: str, t: Tracer, a: Any, b: Any) -> Value:
@@ -288,6 +286,8 @@ def _linear(t: Tracer, x: Tensor, weight: Tensor, bias: Tensor | None = None) ->
 @handles("matmul mm")
 def _matmul(t: Tracer, x: Tensor, other: Tensor) -> Step:
     _constant(t, "a matrix product", other)
+    if other.dim() > 2:
+        raise Refusal(f"a matrix product with a batch of matrices, {list(other.shape)}")
     return _linear(t, x, other.t())
 
 
@@ -370,8 +370,7 @@ def _batch_norm(
         variance = centered.then("power", exponent=2).then("overall_mean")
         step = centered.then("divide", variance.affine(shift=eps).then("power", exponent=0.5))
     else:
-        scale = (frozen(running_var) + eps).rsqrt()
-        step = step.affine(scale, -frozen(running_mean) * scale)
+        step = step.affine(shift=-frozen(running_mean)).affine((frozen(running_var) + eps).rsqrt())
     return step.affine(1.0 if weight is None else weight, 0.0 if bias is None else bias)
 
 

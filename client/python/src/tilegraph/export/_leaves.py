@@ -11,6 +11,7 @@ from typing import Any
 from unittest import mock
 
 import torch
+from torch.nn.parameter import is_lazy
 from torch_geometric.nn import MessagePassing
 
 from tilegraph.export._layers import LAYERS
@@ -24,8 +25,12 @@ _patching = threading.Lock()
 
 @contextlib.contextmanager
 def evaluating(model: torch.nn.Module) -> Iterator[None]:
-    """Puts the model in eval mode, without what its layers have cached, and then back."""
+    """Puts the model in eval mode, without its caches and with 16-bit weights widened, and back."""
     with contextlib.ExitStack() as restore, torch.no_grad():
+        for weight in (*model.parameters(), *model.buffers()):
+            if weight.dtype in (torch.float16, torch.bfloat16) and not is_lazy(weight):
+                restore.callback(setattr, weight, "data", weight.data)
+                weight.data = weight.data.float()
         for module in model.modules():
             restore.callback(setattr, module, "training", module.training)
             for cache in _CACHES:

@@ -19,6 +19,10 @@ from tilegraph.export._steps import Step, frozen, in_order
 Sole = Callable[[Step], bool]
 Rule = Callable[[Step, Sole], Step | None]
 
+# (x - mean) * scale is accurate where x * scale - mean * scale cancels: for a time in seconds, say.
+# So a shift moves behind a product only if it is then no larger than this.
+_LARGEST_MOVED_SHIFT = 16
+
 
 def optimize(output: Step) -> Step:
     for rules in (
@@ -58,6 +62,10 @@ def _unless_zero(bias: Tensor) -> Tensor | None:
     return bias if bias.any() else None
 
 
+def _would_cancel(shift: Tensor, factors: Tensor) -> bool:
+    return bool(((shift * factors).abs() > _LARGEST_MOVED_SHIFT).any())
+
+
 def _fold_affine(step: Step, sole: Sole) -> Step | None:
     """Moves a scale and a shift, such as a batch norm, into the weights that come before."""
     if step.op != "affine":
@@ -68,7 +76,7 @@ def _fold_affine(step: Step, sole: Sole) -> Step | None:
     if not sole(inner):
         return None
     options = inner.options
-    if inner.op == "affine":
+    if inner.op == "affine" and not _would_cancel(options["shift"], scale):
         return _with(inner, scale=options["scale"] * scale, shift=options["shift"] * scale + shift)
     if inner.op == "linear":
         bias = _unless_zero(_bias(inner) * scale + shift)
@@ -93,6 +101,8 @@ def _fold_into_linear(step: Step, sole: Sole) -> Step | None:
     if step.op != "linear" or step.inputs[0].op != "affine":
         return None
     weight, inner = step.options["weight"], step.inputs[0]
+    if _would_cancel(inner.options["shift"], weight):
+        return None
     bias = _unless_zero(_bias(step) + weight @ inner.options["shift"])
     return replace(
         _with(step, weight=weight * inner.options["scale"], bias=bias), inputs=inner.inputs

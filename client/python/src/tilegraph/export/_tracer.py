@@ -27,16 +27,15 @@ _LIBRARIES = ("torch", "torch_geometric", "tilegraph", "contextlib")
 _KEYWORDS = {"input": "x", "axis": "dim", "keepdims": "keepdim"}  # as the handlers spell them
 _LEAVE_TORCH = {"item", "tolist", "numpy", "array", "bool", "int", "float", "index", "contains"}
 _LEAVE_TORCH |= {"equal", "allclose", "is_nonzero"}
-_KEEP_VALUES = {"squeeze", "unsqueeze", "detach", "requires_grad"}
 
 
 class Refusal(ExportError):
     """Something that has no exported form. The text is a clause that names it."""
 
-    place = ""
+    place: str | None = None
 
     def __str__(self) -> str:
-        return f"cannot export {super().__str__()}{self.place}"
+        return f"cannot export {super().__str__()}{self.place or ''}"
 
 
 class Role(enum.Enum):
@@ -76,6 +75,11 @@ def tensors_in(nested: Any) -> Iterator[Tensor]:
     elif isinstance(nested, tuple | list | Mapping):
         for part in nested.values() if isinstance(nested, Mapping) else nested:
             yield from tensors_in(part)
+
+
+def _memory_of(tensor: Tensor) -> int:
+    dense = tensor.layout == torch.strided
+    return int(tensor.untyped_storage().data_ptr()) if dense else id(tensor)
 
 
 class Tracer(TorchFunctionMode):  # type: ignore[misc]
@@ -125,7 +129,10 @@ class Tracer(TorchFunctionMode):  # type: ignore[misc]
             raise Refusal("a selection of rows; return them all, and ask the server for nodes")
         if tensor.dim() == 0 or len(tensor) != self.graph.nodes:
             shape = list(tensor.shape)
-            raise Refusal(f"a constant of shape {shape} as the rows of {self.graph.nodes} nodes")
+            raise Refusal(
+                f"a constant of shape {shape} as the rows of {self.graph.nodes} nodes "
+                "(for an embedding, give the example as many num_nodes)"
+            )
         rows = tensor.detach().reshape(len(tensor), -1).float().clone()
         if len(rows) > 1 and (rows == rows[0]).all():
             return Step("constant", [], {"row": rows[0]}, rows.shape[1])
@@ -165,7 +172,7 @@ class Tracer(TorchFunctionMode):  # type: ignore[misc]
             self.values[tensor] = self.placed(refusal)
 
     def placed(self, refusal: Refusal) -> Refusal:
-        if not refusal.place:
+        if refusal.place is None:
             path, file, line = self._where()
             code = linecache.getline(file, line).strip()
             refusal.place = (f", in {path}" if path else "") + (
@@ -202,10 +209,11 @@ class Tracer(TorchFunctionMode):  # type: ignore[misc]
         outcome = self._handle(name, traced, args, kwargs)
         result = function(*args, **kwargs)
         changed = args[0] if name == "setitem" else result
-        if name == "setitem" or function.__name__ == f"{name}_":
-            self._refuse_base_of(changed, name)
         if outcome is None:
             return result
+        in_place = isinstance(changed, Tensor) and bool(args) and changed is args[0]
+        if in_place and outcome is not self.values.get(changed):
+            self._refuse_views_of(changed, name)
         if next(tensors_in(changed), None) is None and name in _LEAVE_TORCH:
             # An assertion cannot change the result; any other use of a value can.
             if not linecache.getline(*self._where()[1:]).lstrip().startswith("assert"):
@@ -218,10 +226,12 @@ class Tracer(TorchFunctionMode):  # type: ignore[misc]
                 self._assign(name, tensor, value, traced)
         return result
 
-    def _refuse_base_of(self, changed: Any, name: str) -> None:
-        """The example may not show the change: it may have no NaN to replace, say."""
-        if isinstance(changed, Tensor) and changed._base is not None and name not in _KEEP_VALUES:
-            self.refuse(changed._base, Refusal(f"{name} in place, on a view of a tensor"))
+    def _refuse_views_of(self, changed: Tensor, name: str) -> None:
+        """They change too, which the example may not show: it may have no NaN to replace, say."""
+        memory = _memory_of(changed)
+        for other in tensors_in([changed._base, *self.values.keys()]):
+            if other is not changed and _memory_of(other) == memory:
+                self.refuse(other, Refusal(f"{name} in place, on a view of a tensor"))
 
     def _handle(
         self, name: str, traced: list[Tensor], args: Any, kwargs: dict[str, Any]
