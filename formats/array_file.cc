@@ -44,7 +44,10 @@ absl::StatusOr<ArrayFile> ArrayFile::Open(const Bytes& file) {
 bool ArrayFile::Has(std::string_view name) const { return std::ranges::count(names_, name) > 0; }
 
 absl::StatusOr<Array> ArrayFile::Get(std::string_view name) const {
-  if (!Has(name)) return Invalid("there is no array ", Quoted(name), " among ", List(names_));
+  if (!Has(name)) {
+    return Invalid("there is no array ", Quoted(name),
+                   Has("") ? ": an .npy file has one, without a name" : " among " + List(names_));
+  }
   return archive_ ? archive_->Get(name) : arrays_.find(name)->second;
 }
 

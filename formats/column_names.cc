@@ -64,6 +64,18 @@ std::string Stem(std::string_view name) {
   return stem;
 }
 
+// "toAcct" and "to_acct" have the words "to" and "acct".
+bool HasWord(std::string_view name, std::string_view words) {
+  std::string spaced;
+  for (size_t i = 0; i < name.size(); ++i) {
+    if (i > 0 && absl::ascii_islower(name[i - 1]) && absl::ascii_isupper(name[i])) spaced += ' ';
+    spaced += absl::ascii_isalpha(name[i]) ? absl::ascii_tolower(name[i]) : ' ';
+  }
+  const auto own = absl::StrSplit(spaced, ' ');
+  return std::any_of(own.begin(), own.end(),
+                     [&](std::string_view word) { return Among(word, words); });
+}
+
 }  // namespace
 
 std::optional<EdgeEnds> FindEdgeEnds(std::span<const std::string_view> names) {
@@ -83,8 +95,13 @@ std::optional<EdgeEnds> FindEdgeEnds(std::span<const std::string_view> names) {
   return std::nullopt;
 }
 
-bool NamesSource(std::string_view name) { return Among(Stem(name), kSources); }
-bool NamesTarget(std::string_view name) { return Among(Stem(name), kTargets); }
+bool NamesTargetFirst(std::string_view first, std::string_view second) {
+  return Among(Stem(first), kTargets) || Among(Stem(second), kSources) ||
+         std::ranges::any_of(kPairs, [&](const Pair& pair) {
+           return pair.evidence == Evidence::kStrong && HasWord(first, pair.targets) &&
+                  HasWord(second, pair.sources);
+         });
+}
 
 bool NamesWeight(std::string_view name) {
   return Among(Plain(name), "weight weights edgeweight w wt value");
@@ -110,7 +127,7 @@ bool NamesSomeId(std::string_view name) {
   // Not "paid" or "VALID".
   return NamesNode(name) || name.ends_with("Id") || lower.ends_with("_id") ||
          lower.ends_with(" id") || lower.ends_with("-id") || lower.ends_with(":id") ||
-         Among(Stem(name), "name user account customer item product paper tx");
+         Among(Stem(name), "name user account acct customer item product paper tx");
 }
 
 bool NamesLabel(std::string_view name) { return Among(Plain(name), "label labels class target"); }

@@ -19,8 +19,9 @@ struct EdgeEnds {
 // The columns of a known pair, such as FromNodeId and ToNodeId, if there is one of each.
 std::optional<EdgeEnds> FindEdgeEnds(std::span<const std::string_view> names);
 
-bool NamesSource(std::string_view name);
-bool NamesTarget(std::string_view name);
+// Whether the first of an edge's two columns is its target, as in "dst_ip,src_ip".
+bool NamesTargetFirst(std::string_view first, std::string_view second);
+
 bool NamesWeight(std::string_view name);
 bool NamesEdgeAttribute(std::string_view name);  // a time, a label, the edge's own id
 bool NamesRowIndex(std::string_view name);       // what pandas and R put in front, often nameless

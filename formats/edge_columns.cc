@@ -1,7 +1,6 @@
 #include "formats/edge_columns.h"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 
 #include "absl/strings/ascii.h"
@@ -11,6 +10,7 @@
 #include "formats/arrays/within.h"
 #include "formats/column_names.h"
 #include "formats/edge_roles.h"
+#include "formats/headerless.h"
 #include "formats/tables/text.h"
 
 namespace tilegraph::formats {
@@ -36,54 +36,6 @@ Evidence HeaderEvidence(std::span<const std::string_view> cells) {
   return ends ? ends->evidence : Evidence::kNone;
 }
 
-// Unix times from 1979 on, in seconds to nanoseconds, or dates such as 20240131.
-bool LookLikeTimes(std::span<const double> values) {
-  if (values.empty()) return false;
-  const auto [earliest, latest] = std::ranges::minmax(values);
-  for (const double unit : {1.0, 1e3, 1e6, 1e9}) {
-    if (earliest >= 3e8 * unit && latest <= 2.6e9 * unit) return true;
-  }
-  return earliest >= 19000101 && latest <= 21001231 &&
-         std::ranges::all_of(values, [](double value) {
-           const int date = value, month = date / 100 % 100, day = date % 100;
-           return date == value && month >= 1 && month <= 12 && day >= 1 && day <= 31;
-         });
-}
-
-// Whole numbers that keep rising: seconds since a start, or the number of the edge.
-bool LookLikeCounter(std::span<const double> values) {
-  constexpr int kFewestSteps = 20;
-  if (!std::ranges::is_sorted(values)) return false;
-  int64_t steps = 0;
-  for (size_t i = 1; i < values.size(); ++i) {
-    if (values[i] != std::trunc(values[i])) return false;
-    steps += values[i] != values[i - 1];
-  }
-  return steps >= kFewestSteps && 10 * steps >= std::ssize(values);
-}
-
-// "rows columns entries" as in Matrix Market, or "nodes edges".
-absl::Status CheckForSizeLine(const Table& table, const Table::Cells& cells) {
-  const auto* sources = std::get_if<0>(&cells.ids[0]);
-  const auto* targets = std::get_if<0>(&cells.ids[1]);
-  if (!sources || !targets || cells.rows < 4 || table.columns.size() > 3) return absl::OkStatus();
-  const int64_t first = sources->front(), second = targets->front(), others = cells.rows - 1;
-  const bool three = table.columns.size() == 3;
-  if ((three ? ParseInteger(table.columns[2].example) : second) != others) return absl::OkStatus();
-  const auto within = [&](const std::vector<int64_t>& ids, int64_t count) {
-    const auto [lowest, highest] = std::ranges::minmax(std::span(ids).subspan(1));
-    return lowest >= (three ? 1 : 0) && highest <= count - (lowest == 0);
-  };
-  if (!within(*sources, first) || !within(*targets, three ? second : first))
-    return absl::OkStatus();
-  return Invalid(table.Place(0),
-                 three ? ": this looks like the size line of a Matrix Market file "
-                         "without its banner; add the banner"
-                       : ": this looks like the numbers of nodes and edges; pass "
-                         "--header to skip it",
-                 ", or pass --no-header if it is an edge");
-}
-
 absl::StatusOr<std::vector<int32_t>> UndirectedRows(const Table& table, int column,
                                                     const TextColumn& types) {
   const auto is = absl::EqualsIgnoreCase;
@@ -100,27 +52,13 @@ absl::StatusOr<std::vector<int32_t>> UndirectedRows(const Table& table, int colu
   return rows;
 }
 
-// Whether the column that was guessed to be the weights is that.
-absl::StatusOr<bool> ConfirmWeights(Table& table, const EdgeRoles& roles, const Array& weights) {
-  if (LookLikeTimes(weights.elements<double>())) {
-    if (roles.expected_times < 0) return false;
-  } else if (LookLikeCounter(weights.elements<double>())) {
-    return Invalid(table.Label(roles.weight), " keeps rising, like times and unlike weights; ",
-                   kPickWeights);
-  } else {
-    if (roles.expected_times < 0) return true;
-    TG_ASSIGN_OR_RETURN(const Table::Cells times, table.Read({.numbers = {roles.expected_times}}));
-    if (LookLikeTimes(times.numbers.elements<double>())) return true;
-  }
-  return Invalid(table.Place(0), ": there are 4 columns and no header to tell the weights; ",
-                 kPickWeights);
-}
-
 }  // namespace
 
 absl::StatusOr<EdgeColumns> ReadEdgeTable(Bytes file, const EdgeOptions& options, bool bipartite,
                                           EdgeUse use) {
-  const TableKind kind{HeaderEvidence, "header", false, /*doubt_is_data=*/use == EdgeUse::kUpdate};
+  const TableKind kind{.evidence = HeaderEvidence,
+                       .header_flag = "header",
+                       .doubt_is_data = use == EdgeUse::kUpdate};
   EdgeColumns edges;
   TG_ASSIGN_OR_RETURN(edges.table, OpenTable(std::move(file), kind, options));
   Table& table = *edges.table;
@@ -142,14 +80,16 @@ absl::StatusOr<EdgeColumns> ReadEdgeTable(Bytes file, const EdgeOptions& options
   }
 
   edges.ends = std::move(cells.ids);
-  const size_t group = edges.bipartite ? 1 : 2;
-  for (size_t i = 0; i < 2; i += group) {
-    TG_RETURN_IF_ERROR(
-        SettleIds(table, std::span(edges.ends).subspan(i, group), options.text_ids, edges.store));
-  }
+  const auto settle = [&](std::span<IdColumn> same_nodes) {
+    return SettleIds(table, same_nodes, options.text_ids, edges.store);
+  };
+  const std::span ends = edges.ends;
+  TG_RETURN_IF_ERROR(settle(edges.bipartite ? ends.first(1) : ends));
+  if (edges.bipartite) TG_RETURN_IF_ERROR(settle(ends.last(1)));
 
   bool times = false;
   if (roles.weight_guessed) {
+    TG_RETURN_IF_ERROR(CheckForLineNumbers(edges.ends, cells.numbers));
     TG_ASSIGN_OR_RETURN(const bool confirmed, ConfirmWeights(table, roles, cells.numbers));
     times = !confirmed;
     if (times) roles.weight = -1;
@@ -183,11 +123,17 @@ absl::StatusOr<EdgeColumns> ReadEdgeIndex(const Array& index, const ArrayFile& f
   const int64_t count = index.size() / 2;
   TG_RETURN_IF_ERROR(CheckExtent(count, "edges"));
   TG_ASSIGN_OR_RETURN(const Array ids, Convert<int64_t>(index));
+  const std::span cells = ids.elements<int64_t>();
+  if (count == 2 && cells[1] != cells[2] && !file.Has("edge_index")) {
+    return Invalid(
+        "a [2, 2] array could have an edge in each row or in each column; save the edges as CSV, "
+        "or in an .npz file as edge_index");
+  }
   EdgeColumns edges{.bipartite = bipartite};
   for (int end = 0; end < 2; ++end) {
     std::vector<int64_t> column(count);
     for (int64_t i = 0; i < count; ++i) {
-      column[i] = ids.elements<int64_t>()[shape[0] == 2 ? end * count + i : 2 * i + end];
+      column[i] = cells[shape[0] == 2 ? end * count + i : 2 * i + end];
     }
     edges.ends.emplace_back(std::move(column));
   }

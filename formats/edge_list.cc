@@ -22,16 +22,6 @@ absl::StatusOr<EdgeColumns> ReadColumns(Bytes file, const EdgeOptions& options, 
   return ReadEdgeIndex(index, arrays, options, bipartite);
 }
 
-NodeIds NamesAt(const NodeIds& names, std::span<const int32_t> rows) {
-  return std::visit(
-      [&]<typename List>(const List& list) -> NodeIds {
-        List chosen;
-        for (const int32_t row : rows) chosen.push_back(list[row]);
-        return chosen;
-      },
-      names);
-}
-
 absl::StatusOr<EdgeList> Parse(Bytes file, const EdgeOptions& options, bool bipartite) {
   TG_ASSIGN_OR_RETURN(EdgeColumns edges, ReadColumns(std::move(file), options, bipartite));
   if (edges.bipartite || (edges.undirected.empty() && !options.undirected)) {
@@ -47,7 +37,7 @@ absl::StatusOr<EdgeList> Parse(Bytes file, const EdgeOptions& options, bool bipa
   TG_RETURN_IF_ERROR(AddReverses(matrix, std::move(edges.undirected)));
   if (options.undirected) TG_RETURN_IF_ERROR(AddMissingReverses(matrix));
   edges.understood.emplace_back("direction: undirected");
-  return EdgeList{NamesAt(*nodes.names, matrix.columns), NamesAt(*nodes.names, matrix.row_indices),
+  return EdgeList{IdsAt(*nodes.names, matrix.columns), IdsAt(*nodes.names, matrix.row_indices),
                   std::move(matrix.values), std::move(edges.understood)};
 }
 

@@ -1,6 +1,7 @@
 #include "formats/edge_roles.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -29,6 +30,7 @@ absl::Status ChooseEndsByName(const Table& table, EdgeRoles& roles) {
     return absl::OkStatus();
   }
 
+  // The columns that could be an end. Of just two, only a weight, a time or an index is not.
   std::vector<int> open;
   for (int i = 0; i < std::ssize(names); ++i) {
     if (i == roles.source || i == roles.target || i == roles.weight) continue;
@@ -40,15 +42,14 @@ absl::Status ChooseEndsByName(const Table& table, EdgeRoles& roles) {
   if (known && open.size() > wanted) {
     std::erase_if(open, [&](int i) { return i != known->source && i != known->target; });
   } else if (open.size() > wanted) {
-    // Leading numbers before nothing but words are ids with remarks.
     const auto numeric = [&](int i) { return table.columns[i].numeric; };
-    if (std::ranges::is_partitioned(open, numeric) &&
-        std::ranges::count_if(open, numeric) == wanted &&
-        std::ranges::none_of(std::span(open).subspan(wanted),
-                             [&](int i) { return NamesSomeId(names[i]); })) {
+    const auto named_as_id = [&](int i) { return NamesSomeId(names[i]); };
+    const auto remark = [&](int i) { return !numeric(i) && !named_as_id(i); };
+    if (std::ranges::all_of(std::span(open).first(wanted), numeric) &&
+        std::ranges::all_of(std::span(open).subspan(wanted), remark)) {
       open.resize(wanted);
     } else {
-      std::erase_if(open, [&](int i) { return !NamesSomeId(names[i]); });
+      std::erase_if(open, std::not_fn(named_as_id));
     }
   }
   if (open.size() != wanted) {
@@ -56,9 +57,7 @@ absl::Status ChooseEndsByName(const Table& table, EdgeRoles& roles) {
                    " does not tell the sources and the targets; pass --source-column and "
                    "--target-column");
   }
-  if (wanted == 2 && (NamesSource(names[open[1]]) || NamesTarget(names[open[0]]))) {
-    std::swap(open[0], open[1]);
-  }
+  if (wanted == 2 && NamesTargetFirst(names[open[0]], names[open[1]])) std::swap(open[0], open[1]);
   if (roles.source < 0) roles.source = open.front();
   if (roles.target < 0) roles.target = open.back();
   return absl::OkStatus();
@@ -98,7 +97,8 @@ absl::Status GuessWeight(const Table& table, bool konect, EdgeRoles& roles) {
   }
   if (columns.size() > 4 && !konect) {
     return Invalid(table.Place(0), ": there are ", columns.size(),
-                   " columns and no header to tell the weights; ", kPickWeights);
+                   " columns and no header; save a matrix or an edge_index as .npy, or if each ",
+                   "line is one edge, ", kPickWeights);
   }
   roles.weight = 2;
   roles.weight_guessed = !konect;
@@ -127,7 +127,7 @@ absl::StatusOr<EdgeRoles> ChooseEdgeRoles(const Table& table, const EdgeOptions&
   const bool ends_given = roles.source >= 0 && roles.target >= 0;
   const bool find_weight = options.weight_column.empty();
 
-  if (table.has_header) {
+  if (table.has_header && table.columns[0].name != "0") {  // pandas' 0,1,2 names nothing
     if (!ends_given) TG_RETURN_IF_ERROR(ChooseEndsByName(table, roles));
     TG_RETURN_IF_ERROR(ChooseOthersByName(table, find_weight, roles));
   } else {

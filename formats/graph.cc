@@ -1,12 +1,10 @@
 #include "formats/graph.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "absl/strings/match.h"
 #include "formats/arrays/file.h"
 #include "formats/arrays/within.h"
-#include "formats/csv_writer.h"
 #include "formats/graph_archive.h"
 #include "formats/graph_from_edges.h"
 #include "formats/matrix_market.h"
@@ -16,12 +14,6 @@
 
 namespace tilegraph::formats {
 namespace {
-
-std::vector<int64_t> Consecutive(int64_t first, int32_t count) {
-  std::vector<int64_t> ids(count);
-  std::iota(ids.begin(), ids.end(), first);
-  return ids;
-}
 
 absl::StatusOr<Graph> ApplyMatrixOptions(Graph graph, std::string_view format,
                                          const GraphOptions& options) {
@@ -40,8 +32,8 @@ absl::StatusOr<Graph> ApplyMatrixOptions(Graph graph, std::string_view format,
     if (graph.bipartite) std::swap(graph.names, graph.item_names);
   }
   if (const int64_t first = options.first_id.value_or(0); first != 0) {
-    graph.names = Consecutive(first, matrix.rows);
-    if (graph.bipartite) graph.item_names = Consecutive(first, matrix.cols);
+    graph.names = ConsecutiveIds(first, matrix.rows);
+    if (graph.bipartite) graph.item_names = ConsecutiveIds(first, matrix.cols);
   }
   graph.understood = {
       absl::StrCat("format: ", format),
@@ -62,10 +54,11 @@ absl::StatusOr<Graph> FromArrays(const Bytes& file, const GraphOptions& options,
   TG_ASSIGN_OR_RETURN(const Array array, arrays.GetAny({"edge_index"}));
   const std::vector<int64_t>& shape = array.shape;
   const bool square = shape.size() == 2 && shape[0] == shape[1];
-  const bool wide =
-      shape.size() == 2 && std::min(shape[0], shape[1]) > 3;  // not edges with weights
-  if (wide ||
-      (square && (shape[0] != 2 || !IsInteger(array.dtype) || array.dtype == DType::kBool))) {
+  const bool two_edges =
+      square && shape[0] == 2 && IsInteger(array.dtype) && array.dtype != DType::kBool;
+  // With a side of 3 it could be edges with weights.
+  const bool wide = shape.size() == 2 && std::min(shape[0], shape[1]) > 3;
+  if (wide || (square && !two_edges)) {
     TG_ASSIGN_OR_RETURN(Matrix matrix, FromDense(array));
     return ApplyMatrixOptions({std::move(matrix)}, "dense matrix", options);
   }
@@ -100,24 +93,6 @@ absl::Status MakeUndirected(Graph& graph) {
   return absl::OkStatus();
 }
 
-absl::Status WriteEdges(std::ostream& out, const Graph& graph) {
-  const Matrix& matrix = graph.matrix;
-  const std::vector<int32_t> rows = RowIndicesOf(matrix);
-  Array weights;
-  if (matrix.values) {
-    TG_ASSIGN_OR_RETURN(weights, Convert<double>(*matrix.values));
-  }
-  out << (graph.bipartite ? "user,item" : "source,target") << (matrix.values ? ",weight\n" : "\n");
-  const std::vector<int32_t>& firsts = graph.bipartite ? rows : matrix.columns;
-  const std::vector<int32_t>& seconds = graph.bipartite ? matrix.columns : rows;
-  WriteLines(out, matrix.entries(), 3, [&](int64_t i, std::string& text) {
-    AppendCsvId(text, graph.names, firsts[i]);
-    AppendCsvId(text += ',', graph.bipartite ? graph.item_names : graph.names, seconds[i]);
-    if (matrix.values) AppendNumber(text += ',', weights.elements<double>()[i]);
-  });
-  return absl::OkStatus();
-}
-
 }  // namespace
 
 absl::StatusOr<Graph> ReadGraph(const std::string& path, const GraphOptions& options) {
@@ -142,17 +117,6 @@ absl::StatusOr<Graph> ReadGraph(const std::string& path, const GraphOptions& opt
     graph.understood.push_back(features->understood[0]);
   }
   return graph;
-}
-
-absl::Status WriteGraph(const std::string& path, const Graph& graph) {
-  if (absl::EndsWithIgnoreCase(path, ".npz")) return WriteGraphArchive(path, graph);
-  if (absl::EndsWithIgnoreCase(path, ".mtx")) {
-    return WriteFile(path, [&](std::ostream& out) { return WriteMatrixMarket(out, graph.matrix); });
-  }
-  if (absl::EndsWithIgnoreCase(path, ".csv")) {
-    return WriteFile(path, [&](std::ostream& out) { return WriteEdges(out, graph); });
-  }
-  return Invalid(path, ": a graph is saved as .npz, .mtx or .csv");
 }
 
 }  // namespace tilegraph::formats

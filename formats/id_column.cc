@@ -8,6 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "common/parallel.h"
 #include "common/status.h"
+#include "formats/column_names.h"
 #include "formats/tables/text.h"
 
 namespace tilegraph::formats {
@@ -122,6 +123,17 @@ void MakeText(std::span<IdColumn> columns, TextStore& store) {
     }
     column = std::move(text);
   }
+}
+
+std::vector<int> ColumnsNamedAsIds(const Table& table) {
+  std::vector<int> found;
+  for (const auto names_id : {NamesNode, NamesSomeId}) {
+    for (int i = 0; i < std::ssize(table.columns); ++i) {
+      if (names_id(table.columns[i].name)) found.push_back(i);
+    }
+    if (!found.empty()) break;
+  }
+  return found;
 }
 
 absl::Status SettleIds(const Table& table, std::span<IdColumn> columns, bool text_ids,

@@ -26,6 +26,9 @@ std::string ShowId(const NodeIds& ids, int64_t index);
 
 void MakeText(std::span<IdColumn> columns, TextStore& store);
 
+// The columns that are named like `node`, or else those like `paper_id`.
+std::vector<int> ColumnsNamedAsIds(const Table& table);
+
 // For columns of one table that name the same nodes: makes them all integers ("7.0" is 7) or all
 // text. Refuses what is more likely a mistake than an id, such as one word among integers.
 absl::Status SettleIds(const Table& table, std::span<IdColumn> columns, bool text_ids,

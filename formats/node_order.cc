@@ -1,7 +1,5 @@
 #include "formats/node_order.h"
 
-#include <algorithm>
-#include <numeric>
 #include <set>
 #include <utility>
 
@@ -28,40 +26,49 @@ absl::StatusOr<NodeIds> UsersAndItems(const Graph& graph) {
   return ids;
 }
 
+// Where in `among` each of `ids` is, or an error that ends `complaint` with one that is not there.
+absl::StatusOr<std::vector<int32_t>> Positions(const NodeIds& ids, const NodeIds& among,
+                                               std::string_view complaint) {
+  TG_ASSIGN_OR_RETURN(const Numbering all, NumberByRank({ViewOf(ids), ViewOf(among)}));
+  std::vector<int32_t> position_of(all.count, -1), positions;
+  for (int32_t i = 0; i < std::ssize(all.rows[1]); ++i) position_of[all.rows[1][i]] = i;
+  for (const int32_t node : all.rows[0]) {
+    if (position_of[node] < 0) return Invalid(complaint, ShowId(ids, std::ssize(positions)));
+    positions.push_back(position_of[node]);
+  }
+  return positions;
+}
+
 }  // namespace
+
+absl::StatusOr<Array> ValuesOf(const NodeTable& table, const NodeIds& nodes) {
+  TG_ASSIGN_OR_RETURN(const auto rows,
+                      Positions(nodes, *table.ids, "there is no row for the node "));
+  return TakeRows(table.values, rows);
+}
 
 absl::StatusOr<Array> InNodeOrder(const NodeTable& table, int64_t nodes,
                                   const std::optional<NodeIds>& names) {
   const int64_t rows = table.values.shape[0];
+  const auto explained = [&](const absl::Status& error) {
+    return Invalid(
+        error.message(),
+        names ? "" : "; a graph's nodes count from 0 unless it is loaded with --first-id");
+  };
   if (!table.ids) {
-    if (rows != nodes) return Invalid("there are ", rows, " rows for ", nodes, " nodes");
-    return table.values;
+    if (rows == nodes) return table.values;
+    return explained(Invalid("there are ", rows, " rows for ", nodes, " nodes"));
   }
-  std::vector<int64_t> row_numbers(names ? 0 : nodes);
-  std::iota(row_numbers.begin(), row_numbers.end(), 0);
-  TG_ASSIGN_OR_RETURN(
-      const Numbering all,
-      NumberByRank({names ? ViewOf(*names) : std::move(row_numbers), ViewOf(*table.ids)}));
-  std::vector<int32_t> row_of(all.count, -1), order;
-  for (int32_t row = 0; row < rows; ++row) row_of[all.rows[1][row]] = row;
-  for (const int32_t node : all.rows[0]) {
-    order.push_back(std::exchange(row_of[node], -1));
-    if (order.back() < 0) return Invalid("there is no row for the node ", ShowId(*all.names, node));
-  }
-  if (rows > nodes) {
-    return Invalid("the graph has no node ", ShowId(*table.ids, std::ranges::max(row_of)));
-  }
-  return TakeRows(table.values, order);
+  const NodeIds ids = names ? *names : ConsecutiveIds(0, nodes);
+  absl::StatusOr<Array> ordered = ValuesOf(table, ids);
+  if (!ordered.ok()) return explained(ordered.status());
+  if (rows > nodes) return explained(Positions(*table.ids, ids, "the graph has no node ").status());
+  return ordered;
 }
 
 absl::StatusOr<Array> InNodeOrder(const NodeTable& table, const Graph& graph) {
   const Matrix& matrix = graph.matrix;
-  if (!graph.bipartite) {
-    absl::StatusOr<Array> ordered = InNodeOrder(table, matrix.rows, graph.names);
-    if (ordered.ok() || graph.names) return ordered;
-    return Invalid(ordered.status().message(),
-                   "; a graph's nodes count from 0 unless it is loaded with --first-id");
-  }
+  if (!graph.bipartite) return InNodeOrder(table, matrix.rows, graph.names);
   const int64_t rows = table.values.shape[0], nodes = int64_t{matrix.rows} + matrix.cols;
   if (table.ids) {
     TG_ASSIGN_OR_RETURN(const NodeIds ids, UsersAndItems(graph));

@@ -9,6 +9,9 @@
 
 namespace tilegraph::formats {
 
+// The table's row for each of `nodes`, which may repeat. The table has ids.
+absl::StatusOr<Array> ValuesOf(const NodeTable& table, const NodeIds& nodes);
+
 // The table's values in the row order of a graph with `nodes` nodes and these Graph::names. Every
 // node needs a row, and every row a node.
 absl::StatusOr<Array> InNodeOrder(const NodeTable& table, int64_t nodes,

@@ -39,14 +39,9 @@ absl::StatusOr<int> ChooseIdColumn(const Table& table, const std::string& stated
   if (!stated.empty()) return table.Find("--id-column", stated);
   const std::vector<Table::Column>& columns = table.columns;
   if (columns.size() < 2) return -1;
-  for (const auto names_id : {NamesNode, NamesSomeId}) {
-    const auto fits = [&](const Table::Column& column) { return names_id(column.name); };
-    const int first = std::ranges::find_if(columns, fits) - columns.begin();
-    if (!table.has_header || first == std::ssize(columns)) continue;
-    if (first > 0 && std::ranges::count_if(columns, fits) > 1) {
-      return Invalid("several columns could hold the node ids; pass --id-column");
-    }
-    return first;
+  if (const std::vector<int> named = ColumnsNamedAsIds(table); !named.empty()) {
+    if (named[0] == 0 || named.size() == 1) return named[0];
+    return Invalid("several columns could hold the node ids; pass --id-column");
   }
   if (!columns[0].numeric) return 0;
   for (int i = 0; table.has_header && i < std::ssize(columns); ++i) {
@@ -107,6 +102,21 @@ bool FirstColumnCounts(const Array& values) {
   return !seen.front() || !seen.back();
 }
 
+// In "acct_no,label", the column of integers that nothing reads is more likely the ids than a
+// feature. -1 if there is no such column.
+int SpareColumnOfIntegers(const Table& table, std::span<const int> chosen) {
+  std::vector<int> spare;
+  for (int i = 0; i < std::ssize(table.columns); ++i) {
+    if (!IsRowIndex(table, i) && std::ranges::count(chosen, i) == 0) spare.push_back(i);
+  }
+  return spare.size() == 1 && ParseInteger(table.columns[spare[0]].example) ? spare[0] : -1;
+}
+
+absl::Status CouldBeIds(const Table& table, int column) {
+  return Invalid(table.Label(column), " could be node ids; pass --id-column ", column + 1,
+                 " or --id-column none");
+}
+
 absl::Status CheckDistinct(const Table& table, const NodeIds& ids) {
   TG_ASSIGN_OR_RETURN(const Numbering numbering, NumberByRank({ViewOf(ids)}));
   std::vector<int64_t> first_row(numbering.count, -1);
@@ -133,7 +143,10 @@ std::string Describe(const Table& table, int id, std::span<const int> chosen) {
 }
 
 absl::StatusOr<NodeTable> FromTable(Bytes file, const NodeTableOptions& options, Content content) {
-  const TableKind kind{HeaderEvidence, "table-header", /*numbered_header=*/true, true};
+  const TableKind kind{.evidence = HeaderEvidence,
+                       .header_flag = "table-header",
+                       .numbered_header = true,
+                       .doubt_is_data = true};
   TG_ASSIGN_OR_RETURN(const auto table, OpenTable(std::move(file), kind, options));
   TG_ASSIGN_OR_RETURN(const int id, ChooseIdColumn(*table, options.id_column));
   Table::Selection selection{.single_precision = content == Content::kFeatures};
@@ -141,6 +154,10 @@ absl::StatusOr<NodeTable> FromTable(Bytes file, const NodeTableOptions& options,
   TG_ASSIGN_OR_RETURN(selection.numbers, StatedColumns(*table, options.columns));
   if (options.columns.empty()) selection.numbers = UsualColumns(*table, id, content);
   if (selection.numbers.empty()) return Invalid("no column holds numbers; --columns picks some");
+  if (content == Content::kTargets && table->has_header && options.id_column.empty()) {
+    const int spare = SpareColumnOfIntegers(*table, selection.numbers);
+    if (spare >= 0 && spare != id) return CouldBeIds(*table, spare);
+  }
 
   TG_ASSIGN_OR_RETURN(Table::Cells cells, table->Read(selection));
   if (cells.rows == 0) return Invalid("there are no rows below the header");
@@ -159,8 +176,7 @@ absl::StatusOr<NodeTable> FromTable(Bytes file, const NodeTableOptions& options,
                        (!name.empty() && absl::ascii_isdigit(name.back()));  // f0, f1, ...
   if (!settled && (selection.single_precision ? FirstColumnCounts<float>(result.values)
                                               : FirstColumnCounts<double>(result.values))) {
-    return Invalid(table->Label(selection.numbers[0]), " could be node ids; pass --id-column ",
-                   selection.numbers[0] + 1, " or --id-column none");
+    return CouldBeIds(*table, selection.numbers[0]);
   }
   return result;
 }

@@ -170,11 +170,7 @@ Numbering NumberByValue(std::vector<IdColumn> columns, int64_t first, int32_t co
     std::ranges::transform(ids, numbering.rows[column].begin(),
                            [first](int64_t id) { return static_cast<int32_t>(id - first); });
   });
-  if (first != 0) {
-    Integers names(count);
-    std::iota(names.begin(), names.end(), first);
-    numbering.names = std::move(names);
-  }
+  if (first != 0) numbering.names = ConsecutiveIds(first, count);
   return numbering;
 }
 

@@ -4,6 +4,7 @@
 #include "absl/strings/str_format.h"
 #include "client/cli/commands.h"
 #include "client/cli/inputs.h"
+#include "client/cli/nodes.h"
 #include "client/cli/results.h"
 #include "client/cli/text.h"
 #include "common/status.h"

@@ -2,6 +2,7 @@
 #include <cstdlib>
 #include <new>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "absl/log/globals.h"
@@ -43,20 +44,38 @@ absl::Status ReadCredentials(const CredentialFiles& files, client::Options& opti
   return absl::OkStatus();
 }
 
-// "; did you mean cora?" if `error` is about `name`, and that is close to one of `resident`.
 template <typename Infos>
-std::string Suggestion(const absl::Status& error, const std::string& name, const Infos& resident) {
-  if (!absl::StrContains(error.message(), absl::StrCat("\"", name, "\""))) return "";
+std::vector<std::string> NamesOf(const Infos& resident) {
   std::vector<std::string> names;
   for (const auto& info : resident) names.push_back(info.name());
-  const std::optional<std::string> nearest = Nearest(name, names);
-  return nearest && *nearest != name ? absl::StrCat("; did you mean \"", *nearest, "\"?") : "";
+  return names;
+}
+
+// For an error that says that a graph or a model is not there.
+std::string AdviceOnNames(const client::Client& client, const Arguments& arguments,
+                          const absl::Status& error) {
+  const auto graphs = NamesOf(client.ListGraphs().value_or(v1::ListGraphsResponse()).graphs());
+  const auto models = NamesOf(client.ListModels().value_or(v1::ListModelsResponse()).models());
+  if (absl::StartsWith(error.message(), "there is no model") && !arguments.graph.empty() &&
+      std::ranges::count(graphs, arguments.model) > 0) {
+    return "; that is a graph, and the model comes first";
+  }
+  for (const auto& [name, resident] :
+       {std::tie(arguments.graph, graphs), std::tie(arguments.second_graph, graphs),
+        std::tie(arguments.model, models)}) {
+    if (!absl::StrContains(error.message(), absl::StrCat("\"", name, "\""))) continue;
+    if (const auto nearest = Nearest(name, resident); nearest && nearest != name) {
+      return absl::StrCat("; did you mean \"", *nearest, "\"?");
+    }
+  }
+  return "";
 }
 
 std::string Advice(const client::Client& client, const Arguments& arguments,
                    const absl::Status& error) {
-  if (absl::IsUnauthenticated(error))
+  if (absl::IsUnauthenticated(error)) {
     return "; see --token-file and --tls-cert in tilegraph --help";
+  }
   if (absl::StartsWith(error.message(), "no server answers")) {
     return absl::StrContains(error.message(), "Socket closed") && !arguments.connection.tls
                ? "; if it uses TLS, pass --tls or --tls-ca"
@@ -66,23 +85,7 @@ std::string Advice(const client::Client& client, const Arguments& arguments,
   if (arguments.command == GraphUpdate && absl::StartsWith(error.message(), "adding edges")) {
     return "; --add-nodes brings new ones";
   }
-  std::string advice;
-  if (const auto list = client.ListGraphs(); list.ok()) {
-    advice = Suggestion(error, arguments.graph, list->graphs());
-    if (advice.empty()) advice = Suggestion(error, arguments.second_graph, list->graphs());
-    const auto named_as_model = [&](const v1::GraphInfo& graph) {
-      return graph.name() == arguments.model;
-    };
-    if (advice.empty() && !arguments.graph.empty() &&
-        absl::StartsWith(error.message(), "there is no model") &&
-        std::ranges::any_of(list->graphs(), named_as_model)) {
-      advice = "; that is a graph, and the model comes first";
-    }
-  }
-  if (const auto list = client.ListModels(); list.ok() && advice.empty()) {
-    advice = Suggestion(error, arguments.model, list->models());
-  }
-  return advice;
+  return AdviceOnNames(client, arguments, error);
 }
 
 absl::Status Run(Arguments arguments) {

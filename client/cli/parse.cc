@@ -247,13 +247,16 @@ std::string Complaint(CLI::App& root, const CLI::ParseError& error) {
   }
   for (const CLI::App* child : app->get_subcommands(nullptr)) known.push_back(child->get_name());
   const std::string word = extras.front().substr(0, extras.front().find('='));
-  const std::optional<std::string> nearest = Nearest(word, known);
+  const std::string unexpected = absl::StrCat("unexpected \"", word, "\". ");
   const CLI::Option* nodes = app->get_option_no_throw("--nodes");
-  const bool in_list = nodes != nullptr && !nodes->empty() && !word.starts_with('-');
-  return absl::StrCat("unexpected \"", word, "\". ",
-                      in_list   ? "--nodes takes ids with commas between"
-                      : nearest ? absl::StrCat("Did you mean ", *nearest, "?")
-                                : see_help);
+  if (nodes != nullptr && !nodes->empty() && !word.starts_with('-')) {
+    return unexpected + "--nodes takes ids with commas between";
+  }
+  const std::optional<std::string> nearest = Nearest(word, known);
+  if (!nearest) return unexpected + see_help;
+  // A word that is known here came before its command: `tilegraph load graph`.
+  return absl::StrCat(unexpected, "Did you mean ", nearest == word ? path + " " : "", *nearest,
+                      "?");
 }
 
 }  // namespace

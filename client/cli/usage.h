@@ -39,7 +39,6 @@ inline CLI::Option* OneOf(CLI::Option* option, const std::vector<std::string>& c
       ->check(CLI::IsMember(choices).description(""));
 }
 
-// One command under construction.
 // Under the name of another format, .npy would look like a broken file.
 inline std::string CheckOutputName(const std::string& path) {
   const std::string extension =
@@ -51,6 +50,7 @@ inline std::string CheckOutputName(const std::string& path) {
   return "";
 }
 
+// One command under construction.
 class Usage {
  public:
   Usage(CLI::App& parent, Arguments& arguments, Command* command, const std::string& name,
@@ -154,7 +154,7 @@ class Usage {
 
   Usage& Nodes() {
     Text("--nodes", a_.nodes.list, "LIST", "Node ids, with commas between")->join(',');
-    Text("--nodes-file", a_.nodes.file, "FILE", "One id a line, or .npy of ids or a mask")
+    Text("--nodes-file", a_.nodes.file, "FILE", "One id a line, a table, or .npy of ids or a mask")
         ->excludes("--nodes");
     return *this;
   }

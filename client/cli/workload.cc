@@ -48,17 +48,10 @@ absl::Status Workload::Update(const Client& client, Random& random) const {
 }
 
 formats::NodeIds Workload::Side::Draw(int count, Random& random) const {
-  std::vector<int64_t> rows(count);
-  for (int64_t& row : rows) row = std::uniform_int_distribution<int64_t>(0, size - 1)(random);
-  if (!names) return rows;
-  return std::visit(
-      [&]<typename Ids>(const Ids& all) -> formats::NodeIds {
-        Ids drawn;
-        drawn.reserve(count);
-        for (const int64_t row : rows) drawn.push_back(all[row]);
-        return drawn;
-      },
-      *names);
+  std::vector<int32_t> rows(count);
+  for (int32_t& row : rows) row = std::uniform_int_distribution<int32_t>(0, size - 1)(random);
+  if (names) return formats::IdsAt(*names, rows);
+  return std::vector<int64_t>(rows.begin(), rows.end());
 }
 
 }  // namespace tilegraph::cli

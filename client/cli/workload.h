@@ -23,7 +23,7 @@ class Workload {
 
  private:
   struct Side {
-    int64_t size;
+    int32_t size;
     const std::optional<formats::NodeIds>& names;
 
     formats::NodeIds Draw(int count, Random& random) const;

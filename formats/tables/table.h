@@ -69,8 +69,9 @@ enum class Evidence { kNone, kWeak, kStrong };
 struct TableKind {
   Evidence (*evidence)(std::span<const std::string_view> cells);
   std::string_view header_flag;  // "header", for --header and --no-header
-  bool numbered_header = false;  // whether 0,1,2,... may be names, as pandas writes them
+  bool numbered_header = false;  // whether 0,1,2,... is more likely pandas' names than values
   bool doubt_is_data = false;    // whether a first line that could be either is read as values
+  bool one_column = false;       // whether text has one cell a line, whatever separators it holds
 };
 
 absl::StatusOr<std::unique_ptr<Table>> OpenTable(Bytes file, const TableKind& kind,

@@ -80,6 +80,7 @@ def test_manual_names_every_command_and_option(help_pages):
     [
         ("grpah list", "Did you mean graph?"),
         ("graph lsit", "Did you mean list?"),
+        ("load graph g edges.csv", "Did you mean tilegraph graph load?"),
         ("infer m g --nodse 3", "Did you mean --nodes?"),
         ("graph load g", "FILE is required"),
         ("graph update g", "--add-edges"),
@@ -159,7 +160,9 @@ def test_infer_in_every_output_form(served, write):
     mask = np.isin(np.arange(example().nodes), nodes)
     text, from_powershell = write("ids.txt", "\ufeff3\r\n17\r\n\r\n"), write("wide.txt", "")
     from_powershell.write_text("3\r\n17\r\n", "utf-16")
-    for file in (text, from_powershell, write("mask.npy", mask)):
+    table, column = write("ids.csv", ",id\n0,3\n1,17\n"), write("ids.npy", np.argwhere(mask))
+    masks = write("mask.npy", mask), write("bits.npy", mask.astype(int))
+    for file in (text, from_powershell, table, column, *masks):
         assert served.json("infer", "model", "graph", "--nodes-file", file)["nodes"] == [3, 17]
 
 

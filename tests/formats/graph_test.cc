@@ -47,6 +47,10 @@ TEST(EdgeListTest, OrdinaryFilesEqualTheirCleanTwin) {
            "\xef\xbb\xbfSOURCE,TARGET,WEIGHT\n0,1,0.5\n1,2,2\n",
            "\"from\",\"to\",\"weight\"\n\"0\",\"1\",\"0.5\"\n\"1\",\"2\",\"2\"\n",
            "weight,dst,src\n0.5,1,0\n2,2,1\n",
+           "dst_ip,src_ip,weight\n1,0,0.5\n2,1,2\n",
+           "toAcct,fromAcct,weight\n1,0,0.5\n2,1,2\n",
+           "Receiver IBAN,Sender IBAN,weight\n1,0,0.5\n2,1,2\n",
+           "total_store,fromage,weight\n0,1,0.5\n1,2,2\n",
            ",u,v,weight\n0,0,1,0.5\n1,1,2,2\n",
            "Id,time,from_account,to_account,Weight (kg)\n7,100,0,1,0.5\n8,200,1,2,2\n",
            "employee,manager,remarks,weight\n0,1,new,0.5\n1,2,,2\n",
@@ -77,6 +81,7 @@ TEST(EdgeListTest, TextIds) {
       {"u v\nv w\n", "u>v v>w"},
       {"a,b\nc,d\n", "a>b c>d"},
       {"My graph\nsource,target\nalice,bob\n", "alice>bob"},
+      {"(555) 123,[7]\n[7],(555) 123\n", "(555) 123>[7] [7]>(555) 123"},
       {"007,7\n7,8\n", "007>7 7>8"},
       {"18446744073709551615,1\n1,2\n", "18446744073709551615>1 1>2"},
       {"source,target\n\"say \"\"hi\"\"\",Zoë\n", "say \"hi\">Zoë"},
@@ -132,8 +137,30 @@ TEST(EdgeListTest, BrokenAndAmbiguousFilesNameTheLineAndTheCause) {
       {"4 3\n0 1\n1 2\n2 3\n", "numbers of nodes and edges"},
       {"\"from\" \"to\"\n\"1\" 5 6\n\"2\" 6 7\n", "line 2: expected 2 columns"},
       {"Source,Target,Type\na,b,Undirected\nb,c,Undirectd\n", "line 3"},
+      {"(0, 1)\n(1, 2)\n", "not a table"},
+      {"[[0, 1], [1, 2]]", "not a table"},
+      {"{\"src\":0,\"dst\":1}\n", "not a table"},
+      {"<?xml version='1.0'?>\n<graphml/>\n", "not a table"},
+      {"0 1 2 3 4\n1 2 3 4 0\n", "an edge_index as .npy"},
       {"\x80\x04\0\0"sv, "NUL byte"},
   });
+}
+
+TEST(EdgeListTest, WhatPandasAddsIsNoEdge) {
+  std::string clean, indexed, floats = "0,1,2\n", ring;
+  for (int i = 0; i < 30; ++i) {
+    const std::string edge = absl::StrCat(i * 7 % 13, ",", i * 5 % 17);
+    absl::StrAppend(&clean, edge, "\n");
+    absl::StrAppend(&indexed, i, ",", edge, "\n");
+    absl::StrAppend(&floats, edge, ",1.0\n");
+    absl::StrAppend(&ring, i, ",", (i + 1) % 30, ",", i * 5 % 17, "\n");
+  }
+  EXPECT_EQ(Read(",0,1\n" + indexed), Read(clean));
+  EXPECT_THAT(Read(indexed), HasSubstr("--source-column 2 --target-column 3"));
+  EXPECT_EQ(Read(indexed, {{.source_column = "2", .target_column = "3"}}), Read(clean));
+  EXPECT_THAT(Read(floats), HasSubstr("--header or --no-header"));
+  EXPECT_EQ(Read(floats, {{{.header = true}}}), Read(clean));
+  EXPECT_THAT(Read(ring), HasSubstr("29>0:9"));
 }
 
 TEST(EdgeListTest, OptionsSettleWhatTheFileLeavesOpen) {
@@ -199,6 +226,10 @@ TEST(EdgeListTest, EdgeIndex) {
   EXPECT_THAT(EdgesOf(ReadGraph(path)), HasSubstr("2.5"));
   ASSERT_OK(WriteNpy(path, Array::Of<float>({0, 3, 0, 0}, {2, 2})));
   EXPECT_EQ(EdgesOf(ReadGraph(path)), "1>0:3");
+  ASSERT_OK(WriteNpy(path, Array::Of<int64_t>({0, 1, 1, 2}, {2, 2})));
+  EXPECT_EQ(EdgesOf(ReadGraph(path)), "0>1 1>2");
+  ASSERT_OK(WriteNpy(path, Array::Of<int64_t>({0, 1, 2, 3}, {2, 2})));
+  EXPECT_THAT(EdgesOf(ReadGraph(path)), HasSubstr("in each row or in each column"));
 }
 
 TEST(EdgeListTest, UpdatesKeepTheirIds) {

@@ -3,6 +3,7 @@
 #include <sstream>
 
 #include "formats/csv_writer.h"
+#include "formats/node_list.h"
 #include "formats/node_order.h"
 #include "tests/formats/files.h"
 
@@ -79,6 +80,41 @@ TEST(NodeTableTest, TargetsAreTheLabelAndKeepTheirKind) {
   EXPECT_EQ(table.values.dtype, DType::kInt64);
   ASSERT_OK_AND_ASSIGN(table, ReadTargets(FileWith("price\n0.1\n2\n")));
   EXPECT_EQ(table.values.elements<double>()[0], 0.1);
+}
+
+TEST(NodeTableTest, TargetsBesideIdsOfAnUnknownNameAreNotTakenByPosition) {
+  for (const char* contents : {"card,label\n1,5\n0,6\n", ",card,label\n0,1,5\n1,0,6\n"}) {
+    const std::string path = FileWith(contents);
+    EXPECT_THAT(Show(ReadTargets(path)), HasSubstr("('card') could be node ids"));
+    EXPECT_EQ(Show(ReadTargets(path, {.id_column = "card"})), "1 0: [2] 5 6");
+  }
+}
+
+std::string Listed(std::string_view contents) {
+  const absl::StatusOr<NodeList> list = ReadNodeList(FileWith(contents, "nodes.csv"));
+  if (!list.ok()) return std::string(list.status().message());
+  if (const Array* mask = std::get_if<Array>(&*list)) return "mask " + TextOf(*mask);
+  return std::visit([](const auto& ids) { return absl::StrJoin(ids, "|"); }, std::get<0>(*list));
+}
+
+TEST(NodeListTest, LinesTablesAndMasks) {
+  for (const auto& [contents, expected] : std::initializer_list<Case>{
+           {"17\n3\n17\n", "17|3|17"},
+           {"1.7e+01\n3.0\n", "17|3"},
+           {"id\n17\n3\n", "17|3"},
+           {"Account ID\r\n17\r\n3\r\n", "17|3"},
+           {",account_id,amount\n0,17,2.5\n1,3,1\n", "17|3"},
+           {"id\nann\n\"Lee, Bo\"\nNew York\n", "ann|Lee, Bo|New York"},
+           {"Paris, TX\nname\n007\n", "Paris, TX|name|007"},
+           {"user 1\nuser 2\n", "user 1|user 2"},
+           {"id\n", ""},
+           {"1\n0\n", "1|0"},
+           {"1\n0\n1\n", "mask [3] 1 0 1"},
+       }) {
+    EXPECT_EQ(Listed(contents), expected) << contents;
+  }
+  EXPECT_THAT(Listed("suspect\n17\n3\n4\n"), HasSubstr("line 1: the id 'suspect'"));
+  EXPECT_THAT(Listed("user_id,item_id\n17,3\n"), HasSubstr("several columns"));
 }
 
 TEST(JoinTest, ByIdInAnyOrder) {
