@@ -2,7 +2,10 @@
 {{- define "tilegraph.server" -}}
 {{- $replicas := eq .Values.mode "replicas" }}
 {{- $secured := not .Values.security.insecureOpen }}
-{{- $resources := deepCopy .Values.resources }}
+{{- $resources := deepCopy (default dict .Values.resources) }}
+{{- if ne (dig "limits" .Values.gpuResource .Values.gpus $resources | int) (int .Values.gpus) }}
+{{- fail "resources.limits has another number of GPUs than `gpus`, which is how many the server uses" }}
+{{- end }}
 {{- $devices := "cpu" }}
 {{- if .Values.gpus }}
 {{- $resources = merge $resources (dict "limits" (dict .Values.gpuResource .Values.gpus)) }}
