@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -24,9 +25,8 @@ NODES, WIDTH, CLASSES = 40, 1433, 4
 # Commands that are not run, with the reason. The project's files that they name must still exist.
 NOT_RUN = {
     r"^scripts/(build|test|lint|demo)": "they build the project and start these tests",
-    r"^pip install": "it needs a package index, and would change the tests' own Python",
     r"^docker ": "it needs a Docker engine",
-    r"^kubectl (?!port-forward)|^helm upgrade": "they need a cluster, and a release in it",
+    r"^kubectl (?!port-forward)": "it needs a cluster",
     r"^compute-sanitizer": "it needs a GPU",
     r"\bbench/|tilegraph-bench|\bpytest ": "benchmarks and full-size tests take minutes",
     r"examples/java/": "test_java_example.py runs it, on packages that need root",
@@ -34,12 +34,15 @@ NOT_RUN = {
 # Languages whose samples are run elsewhere.
 ELSEWHERE = {"cpp": "test_install.py", "cmake": "test_install.py"}
 
+PIP_INSTALL = ["pip", "install", "--no-index", "--no-deps", "--no-build-isolation", "--upgrade"]
 # What stands in for the reader's own addresses, folders and cluster.
 STAND_INS = {
     r"^tilegraph-server": "start_server",
     r"^kubectl port-forward .*": "start_server --tls-cert tls.crt --tls-key tls.key "
     "--access-file access",
-    r"^helm install": "helm template",
+    r"^helm (install|upgrade)": "helm template",
+    r" --reuse-values": "",
+    r"^pip install": f"{sys.executable} -m {' '.join(PIP_INSTALL)} --target installed",
     r"^perf_analyzer (.*)": r"LD_LIBRARY_PATH=$LIBRARIES perf_analyzer \1 --request-count 10",
     r"(HOST|0\.0\.0\.0):8001": "127.0.0.1:$PORT",
     r"127\.0\.0\.1:8001": "$TILEGRAPH_SERVER",
@@ -83,6 +86,7 @@ def reader(tmp_path_factory):
     np.save(folder / "test_mask.npy", np.arange(NODES) % 2 == 0)
     (folder / "ids.json").write_text('{"data": [{"nodes": [3]}, {"nodes": [17]}]}')
     (folder / "deploy").symlink_to(ROOT / "deploy")
+    shutil.copytree(ROOT / "client/python", folder / "client/python")  # pip builds in place
     return folder, {"model": model, "data": data, "features": data.x[:1]}
 
 
@@ -145,6 +149,8 @@ def run_python(code, variables, capsys):
     if "tritonclient" in code:  # it lives in another Python than the tests
         run_checked([tool("perf_analyzer").with_name("python"), "-I", "-c", code])
         return
+    if "pandas" in code:
+        pytest.importorskip("pandas")
     capsys.readouterr()
     exec(code, variables)
     printed = capsys.readouterr().out.splitlines()
@@ -184,6 +190,22 @@ def test_samples_run(page, variables, capsys):
             serve_model_description(code, variables["client"])
         else:
             assert language in ELSEWHERE
+
+
+def test_every_reason_not_to_run_is_still_needed():
+    commands = [
+        line for page in PAGES for _, code in samples(page, "sh") for line in code.split("\n")
+    ]
+    for pattern in NOT_RUN:
+        assert any(re.search(pattern, command) for command in commands), pattern
+
+
+def test_the_installed_package_queries_without_torch(variables):
+    run_shell("pip install ./client/python")
+    code = "import sys, tilegraph; assert 'installed' in tilegraph.__file__\n"
+    code += f"assert tilegraph.Client().infer('gcn', 'cora', [3]).shape == (1, {CLASSES})\n"
+    code += "assert 'torch' not in sys.modules and hasattr(tilegraph, 'export')"
+    run_checked([sys.executable, "-c", code], {"PYTHONPATH": "installed"})
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
