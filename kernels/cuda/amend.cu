@@ -4,6 +4,7 @@
 
 #include "kernels/cuda/algebra.h"
 #include "kernels/cuda/epilogue.cuh"
+#include "kernels/cuda/reduction.cuh"
 #include "kernels/cuda/team_sum.cuh"
 #include "kernels/format/arithmetic.h"
 
@@ -11,7 +12,6 @@ namespace tilegraph::kernels::cuda {
 namespace {
 
 constexpr int kThreads = 128;
-constexpr int kInFlight = 4;
 
 template <typename T>
 __device__ Sums<T> Scaled(const SpmmArgs& product, AmendArgs::Term<SumOf<T>> term, int feature) {
@@ -63,30 +63,14 @@ __device__ AmendedSquares<SumOf<T>> AmendPacket(const AmendArgs& args, int index
 template <typename T>
 __device__ void SumAgain(const AmendArgs& args, int index, int feature, int lanes) {
   const SpmmArgs& product = args.product;
-  const int team = threadIdx.x % kWarpSize / lanes, teams = kWarpSize / lanes;
+  const int team = Lane() / lanes, teams = kWarpSize / lanes;
   const AmendArgs::Row entries(args, index);
   const int64_t places = feature < product.width ? entries.places() : 0;
-  // In double, so that rounding does not grow with the length of a hub's row.
-  auto total = Lanes<double, kPacketSize<T>>::All(0);
-#pragma unroll 1
-  for (int64_t first = team; first < places; first += teams * kInFlight) {
-    Sums<T> round = Sums<T>::All(0);
-#pragma unroll
-    for (int i = 0; i < kInFlight; ++i) {
-      const Sums<T> term = Scaled<T>(product, entries.At<SumOf<T>>(first + i * teams), feature);
-#pragma unroll
-      for (int k = 0; k < kPacketSize<T>; ++k) round.at[k] += term.at[k];
-    }
-#pragma unroll
-    for (int k = 0; k < kPacketSize<T>; ++k) total.at[k] += round.at[k];
-  }
-  Sums<T> sums;
-#pragma unroll
-  for (int k = 0; k < kPacketSize<T>; ++k) sums.at[k] = total.at[k];
-  for (int distance = lanes; distance < kWarpSize; distance *= 2) {
-#pragma unroll
-    for (auto& sum : sums.at) sum += __shfl_xor_sync(kWholeWarp, sum, distance);
-  }
+  const Reduction<T> reduction(Reduce::kSum);
+  Sums<T> sums = reduction.Over(team, places, teams, [&](int64_t place) {
+    return Scaled<T>(product, entries.At<SumOf<T>>(place), feature);
+  });
+  reduction.AcrossLanes(sums, lanes, kWarpSize);
   if (team > 0 || feature >= product.width) return;
   const int32_t row = args.rows[index];
   FinishRow<T>(product, row, feature, sums, 1, RowTerms<T>::Load(product, row, feature));

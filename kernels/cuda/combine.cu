@@ -23,12 +23,7 @@ __global__ void __launch_bounds__(kThreads)
   Sums<T> sums = reduction.Over(member, split.partials, team, [&](int partial) {
     return PartialAt<T>(product, split.first_partial + partial, feature);
   });
-#pragma unroll 1
-  for (int distance = 1; distance < team; distance *= 2) {
-#pragma unroll
-    for (auto& sum : sums.at)
-      sum = reduction.Merge(sum, __shfl_xor_sync(kWholeWarp, sum, distance));
-  }
+  reduction.AcrossLanes(sums, 1, team);
   if (split.partials > 0 && member == 0)
     LoadAndFinishRow<T>(product, split.row, feature, sums, split.entries);
 }

@@ -29,7 +29,7 @@ struct BundleQueue {
   __device__ int2 Claim(int slice) {
     while (true) {
       const int bundle =
-          Uniform(threadIdx.x % kWarpSize == 0 ? atomicInc(&unclaimed[slice], kMaxExtent) : 0);
+          Uniform(Lane() == 0 ? atomicInc(&unclaimed[slice], kMaxExtent) : 0);
       if (bundle >= count) return {};
       if (offsets[bundle] < offsets[bundle + 1]) return {offsets[bundle], offsets[bundle + 1]};
     }

@@ -54,7 +54,7 @@ __device__ Steps<SumOf<T>> TermsOf(const SpmmArgs& args, const DeviceProgram& pr
 template <typename T>
 __device__ void EndGroup(const Product& product, int32_t word, SumOf<T>& sum, int& entries) {
   if (const uint32_t joining = __ballot_sync(kWholeWarp, word == Program::kJoin)) {
-    const int first_strand = threadIdx.x % kWarpSize / Program::kStrands * Program::kStrands;
+    const int first_strand = Lane() / Program::kStrands * Program::kStrands;
     const bool joins = (joining >> first_strand) % (1 << Program::kStrands) != 0;
 #pragma unroll
     for (int distance = 1; distance < Program::kStrands; distance *= 2) {

@@ -25,7 +25,7 @@ template <typename Term>
 __device__ double SumOverWarp(int begin, int end, Term term) {
   double sum[1] = {};
 #pragma unroll 8
-  for (int i = begin + threadIdx.x % kWarpSize; i < end; i += kWarpSize) sum[0] += term(i);
+  for (int i = begin + Lane(); i < end; i += kWarpSize) sum[0] += term(i);
   SumOverTeam(sum, kWarpSize);
   return sum[0];
 }
@@ -37,7 +37,7 @@ __global__ void __launch_bounds__(kThreads) Sweep(const OrthogonalizeArgs args, 
   __shared__ double parts[kMostBasisVectors];
   __shared__ double whole;  // w's part along itself, which is 0 among the parts
   const int warp = threadIdx.x / kWarpSize;
-  const bool leads_warp = threadIdx.x % kWarpSize == 0;
+  const bool leads_warp = Lane() == 0;
   const bool leads_grid = blockIdx.x == 0 && threadIdx.x == 0;
   const int64_t begin = blockIdx.x * chunk;
   const int pairs = std::min(chunk, args.length - begin) / 2;

@@ -34,7 +34,7 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize)
     PlainKernel(const CsrView matrix, const SpmmArgs args, int slices) {
   __shared__ Sums<T> of_warp[kMostWarps][kWarpSize];
   const int row = blockIdx.x / slices, warp = threadIdx.x / kWarpSize;
-  const int lane = threadIdx.x % kWarpSize, warps = blockDim.x / kWarpSize;
+  const int lane = Lane(), warps = blockDim.x / kWarpSize;
   const int feature = (blockIdx.x % slices * kWarpSize + lane) * kPacketSize<T>;
   const int begin = matrix.offsets[row], end = matrix.offsets[row + 1];
   const Reduction<T> reduction(args.reduce);

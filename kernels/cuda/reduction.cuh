@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/packet.cuh"
 
 namespace tilegraph::kernels::cuda {
@@ -13,14 +14,9 @@ class Reduction {
   __device__ explicit Reduction(Reduce reduce)
       : extreme_(reduce == Reduce::kMax || reduce == Reduce::kMin) {}
 
-  template <typename Sum>
-  __device__ Sum Merge(Sum a, Sum b) const {
-    return extreme_ ? Largest(a, b) : a + b;
-  }
-
   // Of term(first), term(first + step) and so on, before `end`.
-  template <typename Term>
-  __device__ Sums<T> Over(int first, int end, int step, Term term) const {
+  template <typename Index, typename Term>
+  __device__ Sums<T> Over(std::type_identity_t<Index> first, Index end, int step, Term term) const {
     Sums<T> sums = Round(first, end, step, term);
     if (end - first <= kInFlight * step) return sums;
     // In double, so that rounding does not grow with the length of a hub's row.
@@ -38,9 +34,24 @@ class Reduction {
     return sums;
   }
 
+  // Merges the sums of every `step`-th lane within each `span` lanes. Both are powers of two. The
+  // whole warp must call this together.
+  __device__ void AcrossLanes(Sums<T>& sums, int step, int span) const {
+#pragma unroll 1
+    for (int distance = step; distance < span; distance *= 2) {
+#pragma unroll
+      for (auto& sum : sums.at) sum = Merge(sum, __shfl_xor_sync(kWholeWarp, sum, distance));
+    }
+  }
+
  private:
-  template <typename Term>
-  __device__ Sums<T> Round(int first, int end, int step, Term term) const {
+  template <typename Sum>
+  __device__ Sum Merge(Sum a, Sum b) const {
+    return extreme_ ? Largest(a, b) : a + b;
+  }
+
+  template <typename Index, typename Term>
+  __device__ Sums<T> Round(Index first, Index end, int step, Term term) const {
     Sums<T> terms[kInFlight];
 #pragma unroll
     for (int i = 0; i < kInFlight; ++i) {

@@ -75,13 +75,13 @@ __global__ void __launch_bounds__(kBlockWarps* kWarpSize, kResidentWarps / kBloc
     ScoreTiles(const ScoreTile* __restrict__ tiles, int32_t count, int run, const SddmmArgs args) {
   constexpr int kSlicePackets = kPackets * kLanes;
   const int row_packets = kExact ? kSlicePackets : args.width / kPacketSize<T>;
-  const int lane = threadIdx.x % kLanes, team = threadIdx.x % kWarpSize / kLanes;
+  const int lane = threadIdx.x % kLanes, team = Lane() / kLanes;
   const int r = lane / kTeamColumns, c = team * kTeamColumns + lane % kTeamColumns;
   const uint32_t first = (blockIdx.x * kBlockWarps + threadIdx.x / kWarpSize) * run;
   if (first >= count) return;
   const uint32_t last = min(first + run, uint32_t(count)) - 1;
 
-  PrefetchLine(tiles + min(first + threadIdx.x % kWarpSize, last));
+  PrefetchLine(tiles + min(first + Lane(), last));
   Sums<T> x[kRows][kPackets];
   int32_t held_row = -1;
   LanePlace next(tiles[first], r, c);

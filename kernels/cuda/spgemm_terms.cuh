@@ -114,7 +114,7 @@ class RowTeam {
     if constexpr (kIsBlock) {
       __syncthreads();
     } else {
-      __syncwarp(kWholeWarp >> (kWarpSize - kThreads) << (threadIdx.x % kWarpSize - member()));
+      __syncwarp(kWholeWarp >> (kWarpSize - kThreads) << (Lane() - member()));
     }
   }
 

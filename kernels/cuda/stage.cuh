@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/packet.cuh"
 #include "kernels/cuda/shared_memory.cuh"
 #include "kernels/format/tiles.h"
@@ -59,7 +60,7 @@ struct RowPairSums : SynchronousMma {
   // Calls visit(row, column, sum, sum of the next column) for all that this thread holds.
   template <typename Visit>
   __device__ void ForEachPair(Visit visit) const {
-    const int lane = threadIdx.x % 32;
+    const int lane = Lane();
 #pragma unroll
     for (int packet = 0; packet < Layout::kPackets; ++packet) {
       visit(lane / 4, packet * 8 + lane % 4 * 2, sums[packet][0], sums[packet][1]);

@@ -15,7 +15,7 @@ static_assert(kStrandThreads * kPacketBytes == kGatherSliceBytes);
 
 // The first thread of the strand, in its warp.
 __device__ inline int StrandStart() {
-  return threadIdx.x % kWarpSize / kStrandThreads * kStrandThreads;
+  return Lane() / kStrandThreads * kStrandThreads;
 }
 
 enum class Mode {
@@ -42,7 +42,7 @@ struct Batch {
   __device__ void Load(const DeviceProgram& program, int index) {
     const auto own = [&]<typename Element>(const Element* array) {
       return __ldg(
-          RowAt(array + threadIdx.x % kWarpSize, index, sizeof(Element) * Program::kBatchWords));
+          RowAt(array + Lane(), index, sizeof(Element) * Program::kBatchWords));
     };
     word = own(program.words);
     if (kLoads == Loads::kMarked) last_uses = __ldg(program.last_uses + index);
@@ -65,7 +65,7 @@ struct alignas(kPacketBytes) Board {
 
   __device__ void Post(Value value) {
     __syncwarp();
-    values[threadIdx.x % kWarpSize] = value;
+    values[Lane()] = value;
     __syncwarp();
   }
   __device__ Group Read(int first_step) const {

@@ -48,10 +48,9 @@ struct AmendArgs {
 
     constexpr int64_t places() const { return int64_t{in_base_} + edits_[2] - edits_[1]; }
 
-    // None in the place of a lost entry, or past the end.
+    // None in the place of a lost entry.
     template <typename Sum>
     constexpr Term<Sum> At(int64_t place) const {
-      if (place >= places()) return {};
       if (place >= in_base_) return args_.TermOf<Sum>(args_.edits, edits_[1] + place - in_base_);
       const Term<Sum> term = args_.TermOf<Sum>(args_.base, first_ + place);
       for (int32_t lost = edits_[0]; lost < edits_[1]; ++lost) {

@@ -29,11 +29,12 @@ int RunForWholeWaves(int64_t bundles, int64_t slices, int64_t longest, const Gpu
 
 LayoutSummary Summarize(const Csr& matrix, const LayoutPlan& plan, const Layout& layout) {
   const auto& [tiles, schedules, program, last_uses] = layout;
+  const auto fetches_x = [](const Tiles::Stage& stage) { return stage.contents.bands != 0; };
   return {.rows = matrix.rows,
           .cols = matrix.cols,
           .weighted_tiles = !tiles.parcels.empty(),
           .tasks_dealt = schedules.size() > 1,
-          .tile_columns = std::ssize(tiles.stages) * Tiles::kStageColumns,
+          .tile_columns = std::ranges::count_if(tiles.stages, fetches_x) * Tiles::kStageColumns,
           .bundles = std::ssize(program.bundle_offsets) - 1,
           .gathered_rows = std::ssize(plan.gathered_rows),
           .gathered_entries = matrix.entries() - plan.tiled_entries,
