@@ -3,7 +3,8 @@ include(CMakePackageConfigHelpers)
 
 function(install_if_built target component)
   if(TARGET ${target})
-    set_target_properties(${target} PROPERTIES
+    # Otherwise CMake pads the build's path with empty entries, which mean the working folder.
+    set_target_properties(${target} PROPERTIES BUILD_WITH_INSTALL_RPATH ON
       INSTALL_RPATH $ORIGIN/../lib INSTALL_RPATH_USE_LINK_PATH ON)
     install(TARGETS ${target} RUNTIME DESTINATION bin COMPONENT ${component}
       LIBRARY DESTINATION lib COMPONENT ${component})

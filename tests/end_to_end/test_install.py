@@ -64,6 +64,12 @@ def test_samples_build_and_run_against_a_moved_install(
     assert example().matches(printed.reshape(2, -1), [3, 17])
 
 
+@pytest.mark.parametrize("program", ["tilegraph", "tilegraph-server"])
+def test_no_library_is_loaded_from_the_working_folder(bin_dir, tmp_path, program):
+    (tmp_path / "libstdc++.so.6").write_text("a file that came with a dataset")
+    subprocess.run([bin_dir / program, "--version"], cwd=tmp_path, check=True)
+
+
 def test_packaged_command_brings_its_own_libraries(build_settings, bin_dir, start_server, tmp_path):
     tools = Path(build_settings["CMAKE_COMMAND"]).parent
     if bin_dir != ROOT / "build" / "bin" or not (tools / "patchelf").exists():
