@@ -22,6 +22,7 @@ import tilegraph
 FEATURES, HIDDEN, CLASSES = 50, 72, 23
 NODES, PAIRS = 8, 1_000  # in one call
 EIGENPAIRS, TOLERANCE = 3, 1e-8  # as in time_calls/main.cc
+OPERANDS = "x", "half"
 
 Call = Callable[[], Any]
 
@@ -36,6 +37,7 @@ class Case(NamedTuple):
     comparable: bool = True  # whether the peers return what Python does
     traced: bool = True  # whether the reply gives the compute time
     makes_graph: bool = False  # whether Python returns a graph that the server had to store
+    resident: Call | None = None  # as `python`, with the operands and the result on the device
 
 
 class Pooling(torch.nn.Module):  # type: ignore[misc]
@@ -94,6 +96,11 @@ class Workload:
         self.nodes, self.entries = info.rows, info.entries
         self.bytes = 4 * info.rows + (8 if info.value_type else 4) * info.entries
         self.csr = self.sparse(matrix, torch.int32)
+        self.held = {name: client.upload(self.host[name], graph="graph") for name in OPERANDS}
+
+    def release(self) -> None:
+        for held in self.held.values():
+            self.client.release(held)
 
     def tensor(self, array: Any) -> Tensor:
         return torch.as_tensor(array, device=self.device)
@@ -118,8 +125,15 @@ def algebra(w: Workload) -> dict[str, Case]:
     def spmm(operand: str, reduce: Any, peers: dict[str, Call]) -> Case:
         size = 2 * host[operand].nbytes
         command = f"spmm graph {operand}.npy --reduce {reduce} -o out.npy"
-        call = partial(client.spmm, "graph", host[operand], reduce=reduce)
-        return Case(command, call, size, size + w.bytes, peers)
+        call = partial(client.spmm, "graph", reduce=reduce)
+        return Case(
+            command,
+            lambda: call(host[operand]),
+            size,
+            size + w.bytes,
+            peers,
+            resident=lambda: client.release(call(w.held[operand], keep=True)),
+        )
 
     on_gpu = w.device.type == "cuda"
     sparse = importlib.import_module("cupyx.scipy.sparse" if on_gpu else "scipy.sparse")
@@ -142,6 +156,7 @@ def algebra(w: Workload) -> dict[str, Case]:
             x.nbytes + scores,
             x.nbytes + scores + w.bytes,
             {"torch": lambda: torch.sparse.sampled_addmm(csr, x, x.T, beta=0).values()},
+            resident=lambda: client.release(client.sddmm("graph", w.held["x"], keep=True)),
         ),
         "spgemm": Case(
             "spgemm product graph graph",

@@ -5,8 +5,9 @@
 Each input is run with --nodes nodes and with ten times as many. Times are the best of a few runs,
 in milliseconds.
 
-compute  The device's time, as the reply gives it. Where it gives none (load, save, update), the
-         time of the first interface below that offers it, less its wire.
+compute  The device's time, as the reply gives it, with X already there as it is for the peer. Where
+         the reply gives none (load, save, update), the time of the first interface below that
+         offers it, less its wire.
 floor    The operands and the result, once each, at the measured rate of the device's memory.
 peer     The fastest of what a user would otherwise run, with its operands on the same device.
 c++, python, command, oip
@@ -41,6 +42,7 @@ from harness import BIN, SERVER, Server, best_ms, compute_ms, running, wall_ms
 from inputs import INPUTS
 
 GROWTH = 10
+REPEATS = 2  # at least, after a first call
 INTERFACES = "c++", "python", "command", "oip"
 SHOWN = "compute_ms", "floor_ms", "peer_ms", "c++_wire_ms", *(f"{name}_ms" for name in INTERFACES)
 COLUMNS = [
@@ -95,15 +97,16 @@ class Survey:
         """The row's part, and the result."""
         if (call := case.python) is None:
             return {}, None
-        result, computed = call(), []
+        result = call()
+        row = {"python_ms": best_ms(partial(wall_ms, call), REPEATS)}
+        if case.traced:
 
-        def run() -> float:
-            took = wall_ms(call)
-            if case.traced:
-                computed.append(compute_ms())
-            return took
+            def compute() -> float:
+                (case.resident or call)()
+                return compute_ms()
 
-        return {"python_ms": best_ms(run, 1), "compute_ms": min(computed, default=None)}, result
+            row["compute_ms"] = best_ms(compute, REPEATS)
+        return row, result
 
     def time_peers(self, case: Case, result: Any) -> Row:
         row: Row = {}
@@ -113,7 +116,7 @@ class Survey:
             except RuntimeError as error:  # such as a type that it lacks
                 row.setdefault("peer", f"{name} failed: {error}")
                 continue
-            took = best_ms(partial(floors.device_ms, peer, self.device), 1)
+            took = best_ms(partial(floors.device_ms, peer, self.device), REPEATS)
             if took < row.get("peer_ms", math.inf):
                 row |= {"peer": name, "peer_ms": took}
             if case.comparable and result is not None and "difference" not in row:
@@ -126,9 +129,9 @@ class Survey:
         row, result = self.time_python(case)
         for interface in case.native:
             # As in Python, a first call opens connections and warms the allocators.
-            row[f"{interface}_ms"] = best_ms(partial(native, interface, feature), 2)
+            row[f"{interface}_ms"] = best_ms(partial(native, interface, feature), 1 + REPEATS)
         if case.command:
-            row["command_ms"] = best_ms(partial(self.command_ms, case.command), 1)
+            row["command_ms"] = best_ms(partial(self.command_ms, case.command), REPEATS)
         used = [name for name in INTERFACES if f"{name}_ms" in row]
         stored = 4 * result.rows + 8 * result.entries if case.makes_graph else 0
         storing = stored / self.rates.bus + stored / self.rates.fresh
@@ -156,6 +159,7 @@ class Survey:
             for feature, case in table.items():
                 if feature not in unfit and feature in (features or table):
                     yield {"feature": feature} | about | self.time_case(feature, case, native)
+        workload.release()
 
 
 def gaps_of(row: Row) -> Iterator[tuple[float, str, str]]:
