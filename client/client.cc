@@ -67,8 +67,9 @@ absl::StatusOr<v1::ServerStatus> Client::GetStatus() const {
   return Exchange::Call<v1::ServerStatus>(*replicas_, v1::GetStatusRequest());
 }
 
-absl::StatusOr<Held> Client::Upload(const Array& array) const {
-  return Exchange::Run(*replicas_, [&](Exchange& exchange) { return exchange.Upload(array); });
+absl::StatusOr<Held> Client::Upload(const Array& array, const std::string& graph) const {
+  return Exchange::Run(*replicas_,
+                       [&](Exchange& exchange) { return exchange.Upload(array, graph); });
 }
 
 absl::StatusOr<Array> Client::Download(const Held& tensor) const {

@@ -133,7 +133,8 @@ class Client {
 
   absl::StatusOr<v1::ServerStatus> GetStatus() const;
 
-  absl::StatusOr<Held> Upload(const formats::Array& array) const;
+  // For use in many calls. Given a graph, the tensor lies on its device, and no call copies it.
+  absl::StatusOr<Held> Upload(const formats::Array& array, const std::string& graph = "") const;
   absl::StatusOr<formats::Array> Download(const Held& tensor) const;
   absl::Status Drop(const Held& tensor) const;
 

@@ -23,7 +23,7 @@ void PutForward(Exchange& exchange, const Forward& forward, v1::Forward* slot) {
   slot->set_precision(forward.precision);
   slot->set_bypass_cache(forward.bypass_cache);
   slot->set_route(forward.route);
-  if (forward.features) exchange.Put(*forward.features, slot->mutable_features());
+  if (forward.features) exchange.Put(*forward.features, forward.graph, slot->mutable_features());
   if (forward.extra_nodes) exchange.Put(*forward.extra_nodes, slot->mutable_extra_nodes());
   if (forward.extra_edges) exchange.Put(*forward.extra_edges, slot->mutable_extra_edges());
 }
@@ -56,7 +56,7 @@ absl::StatusOr<Result> Client::Spmm(const std::string& graph, const Operand& x,
     request.set_reduce(options.reduce);
     request.set_transpose(options.transpose);
     PutDelivery(options.delivery, request.mutable_result());
-    exchange.Put(x, request.mutable_x());
+    exchange.Put(x, graph, request.mutable_x());
     TG_ASSIGN_OR_RETURN(auto reply, exchange.Send<v1::SpmmResponse>(request));
     return TakeResult(exchange, reply, reply.mutable_y(), options.delivery.keep);
   });
@@ -146,8 +146,8 @@ absl::StatusOr<EdgeScores> Client::Sddmm(const std::string& graph, const Operand
     request.set_graph(graph);
     request.set_with_edges(options.with_edges);
     request.set_keep(options.keep);
-    exchange.Put(x, request.mutable_x());
-    if (y) exchange.Put(*y, request.mutable_y());
+    exchange.Put(x, graph, request.mutable_x());
+    if (y) exchange.Put(*y, graph, request.mutable_y());
     TG_ASSIGN_OR_RETURN(auto reply, exchange.Send<v1::SddmmResponse>(request));
 
     EdgeScores scored;
@@ -173,7 +173,7 @@ absl::StatusOr<v1::EvaluateResponse> Client::Evaluate(const Forward& forward, co
     request.set_sigma(sigma);
     PutForward(exchange, forward, request.mutable_forward());
     if (nodes.given()) exchange.Put(nodes, request.mutable_nodes());
-    exchange.Put(targets, request.mutable_targets());
+    exchange.Put(targets, forward.graph, request.mutable_targets());
     return exchange.Send<v1::EvaluateResponse>(request);
   });
 }

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cstring>
 #include <thread>
 
 #include "absl/strings/cord.h"
 #include "absl/time/clock.h"
+#include "common/copy_cord.h"
 #include "common/status.h"
 #include "tilegraph/v1/service.pb.h"
 
@@ -56,33 +56,34 @@ Exchange::~Exchange() {
   replica_->Call(request, &response, absl::Now() + kDropTimeout).IgnoreError();
 }
 
-void Exchange::Put(WireTensor tensor, v1::Tensor* slot) {
-  if (inline_bytes_ + std::ssize(tensor.data) > kInlineBytes) {
-    uploads_.emplace_back(std::move(tensor), slot);
-    return;
+void Exchange::PutWire(absl::StatusOr<WireTensor> tensor, const std::string& graph,
+                       v1::Tensor* slot) {
+  if (!tensor.ok()) return put_status_.Update(tensor.status());
+  if (inline_bytes_ + std::ssize(tensor->data) > kInlineBytes) {
+    return uploads_.push_back({*std::move(tensor), graph, slot});
   }
-  inline_bytes_ += std::ssize(tensor.data);
-  slot->set_type(tensor.type);
-  slot->mutable_shape()->Assign(tensor.shape.begin(), tensor.shape.end());
-  slot->set_data(tensor.data.view());
+  inline_bytes_ += std::ssize(tensor->data);
+  slot->set_type(tensor->type);
+  slot->mutable_shape()->Assign(tensor->shape.begin(), tensor->shape.end());
+  slot->set_data(tensor->data.view());
 }
 
 void Exchange::Put(const formats::Array& array, v1::Tensor* slot) {
-  absl::StatusOr<WireTensor> tensor = ToWire(array);
-  put_status_.Update(tensor.status());
-  if (tensor.ok()) Put(*std::move(tensor), slot);
+  PutWire(ToWire(array), /*graph=*/"", slot);
 }
 
-void Exchange::Put(const Operand& operand, v1::Tensor* slot) {
+void Exchange::Put(const Operand& operand, const std::string& graph, v1::Tensor* slot) {
   if (const auto* held = std::get_if<Held>(&operand)) {
     put_status_.Update(Follow(*held));
     slot->set_name(held->name);
   } else {
-    Put(std::get<formats::Array>(operand), slot);
+    PutWire(ToWire(std::get<formats::Array>(operand)), graph, slot);
   }
 }
 
-void Exchange::Put(const formats::NodeIds& ids, v1::Tensor* slot) { Put(ToWire(ids), slot); }
+void Exchange::Put(const formats::NodeIds& ids, v1::Tensor* slot) {
+  PutWire(ToWire(ids), /*graph=*/"", slot);
+}
 
 void Exchange::Put(const Nodes& nodes, v1::Nodes* slot) {
   if (nodes.ids) Put(*nodes.ids, slot->mutable_ids());
@@ -103,8 +104,8 @@ void Exchange::Put(const Edges& edges, v1::Edges* slot) {
 absl::Status Exchange::Send(const Message& request, Message* response) {
   TG_RETURN_IF_ERROR(put_status_);
   TG_RETURN_IF_ERROR(PickReplica());
-  for (const auto& [tensor, slot] : uploads_) {
-    TG_ASSIGN_OR_RETURN(*slot->mutable_name(), Write(tensor));
+  for (const auto& [tensor, graph, slot] : uploads_) {
+    TG_ASSIGN_OR_RETURN(*slot->mutable_name(), Write(tensor, graph));
   }
   sent_unrepeatable_ = !retry_allowed_ && !IsIdempotent(request);
   return replica_->Call(request, response, deadline_);
@@ -141,10 +142,10 @@ absl::StatusOr<Nodes> Exchange::TakeNodes(v1::Nodes* nodes) {
   return taken;
 }
 
-absl::StatusOr<Held> Exchange::Upload(const formats::Array& array) {
+absl::StatusOr<Held> Exchange::Upload(const formats::Array& array, const std::string& graph) {
   TG_ASSIGN_OR_RETURN(const WireTensor tensor, ToWire(array));
   TG_RETURN_IF_ERROR(PickReplica());
-  TG_ASSIGN_OR_RETURN(std::string name, Write(tensor));
+  TG_ASSIGN_OR_RETURN(std::string name, Write(tensor, graph));
   std::erase(temporaries_, name);
   return Held{std::move(name), replica_};
 }
@@ -193,11 +194,12 @@ absl::StatusOr<v1::Tensor> Exchange::Describe(Replica& replica, const std::strin
   return response.tensor();
 }
 
-absl::StatusOr<std::string> Exchange::Write(const WireTensor& tensor) {
+absl::StatusOr<std::string> Exchange::Write(const WireTensor& tensor, const std::string& graph) {
   v1::CreateTensorRequest create;
   create.set_type(tensor.type);
   create.mutable_shape()->Assign(tensor.shape.begin(), tensor.shape.end());
   create.set_size_bytes(std::ssize(tensor.data));
+  create.set_graph(graph);
   v1::Tensor created;
   TG_RETURN_IF_ERROR(replica_->Call(create, &created, deadline_));
   temporaries_.push_back(created.name());
@@ -230,10 +232,7 @@ absl::StatusOr<WireTensor> Exchange::Read(const v1::Tensor& tensor) {
       return absl::DataLossError(
           absl::StrCat("asked for ", length, " bytes and got ", response.data().size()));
     }
-    for (const std::string_view piece : response.data().Chunks()) {
-      std::memcpy(data + offset, piece.data(), piece.size());
-      offset += std::ssize(piece);
-    }
+    CopyCord(response.data(), data + offset);
     return absl::OkStatus();
   };
   TG_RETURN_IF_ERROR(ForEachChunk(/*upload=*/false, tensor.size_bytes(), read));

@@ -50,7 +50,8 @@ class Exchange {
 
   // `slot` is part of the request. It is complete only once Send runs, which also reports errors.
   void Put(const formats::Array& array, v1::Tensor* slot);
-  void Put(const Operand& operand, v1::Tensor* slot);
+  // A large operand goes straight to the device of `graph`, unless that is empty.
+  void Put(const Operand& operand, const std::string& graph, v1::Tensor* slot);
   void Put(const formats::NodeIds& ids, v1::Tensor* slot);
   void Put(const Nodes& nodes, v1::Nodes* slot);
   void Put(const NodeFeatures& nodes, v1::NodeFeatures* slot);
@@ -72,13 +73,18 @@ class Exchange {
   Held Keep(const v1::Tensor& tensor) const { return {tensor.name(), replica_}; }
 
   // Transfers without a call. The tensor stays on the server.
-  absl::StatusOr<Held> Upload(const formats::Array& array);
+  absl::StatusOr<Held> Upload(const formats::Array& array, const std::string& graph);
   absl::StatusOr<formats::Array> Download(const Held& held);
 
   // Binds the exchange to the replica that holds the tensor.
   absl::Status Follow(const Held& held);
 
  private:
+  struct PendingUpload {
+    WireTensor tensor;
+    std::string graph;
+    v1::Tensor* slot;
+  };
   using ChunkCall = absl::FunctionRef<absl::Status(int64_t offset, int64_t length, int connection)>;
 
   Exchange(Replicas& replicas, absl::Time deadline) : replicas_(replicas), deadline_(deadline) {}
@@ -86,13 +92,13 @@ class Exchange {
   static absl::Status RunWithRetries(Replicas& replicas,
                                      absl::FunctionRef<absl::Status(Exchange&)> attempt);
 
-  void Put(WireTensor tensor, v1::Tensor* slot);
+  void PutWire(absl::StatusOr<WireTensor> tensor, const std::string& graph, v1::Tensor* slot);
   absl::Status Send(const Message& request, Message* response);
   absl::StatusOr<WireTensor> Take(v1::Tensor* tensor);
 
   absl::Status PickReplica();
   absl::StatusOr<v1::Tensor> Describe(Replica& replica, const std::string& name) const;
-  absl::StatusOr<std::string> Write(const WireTensor& tensor);
+  absl::StatusOr<std::string> Write(const WireTensor& tensor, const std::string& graph);
   absl::StatusOr<WireTensor> Read(const v1::Tensor& tensor);
   absl::Status ForEachChunk(bool upload, int64_t bytes, ChunkCall call) const;
 
@@ -102,7 +108,7 @@ class Exchange {
 
   absl::Status put_status_;
   int64_t inline_bytes_ = 0;
-  std::vector<std::pair<WireTensor, v1::Tensor*>> uploads_;
+  std::vector<PendingUpload> uploads_;
   std::vector<std::string> temporaries_;
   bool retry_allowed_ = false;
   bool sent_unrepeatable_ = false;

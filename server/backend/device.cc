@@ -225,6 +225,10 @@ void Device::CopyOut(void* host, const void* device, size_t bytes) const {
   if (bytes > 0) CurrentLease().stream->CopyOut(host, device, bytes);
 }
 
+void Device::Deliver(void* device, const absl::Cord& bytes) const {
+  CurrentLease().stream->Deliver(device, bytes);
+}
+
 absl::Cord Device::Fetch(const void* device, size_t bytes) const {
   return CurrentLease().stream->Fetch(device, bytes);
 }

@@ -89,6 +89,8 @@ class Device {
   // `host` is written.
   void CopyIn(void* device, const void* host, size_t bytes) const;
   void CopyOut(void* host, const void* device, size_t bytes) const;
+  // As CopyIn, for bytes in pieces, as the network leaves them.
+  void Deliver(void* device, const absl::Cord& bytes) const;
   // As CopyOut, but lends the buffers themselves, which saves a copy. For bytes that are soon sent.
   absl::Cord Fetch(const void* device, size_t bytes) const;
 

@@ -9,6 +9,7 @@
 
 #include "absl/base/no_destructor.h"
 #include "absl/synchronization/mutex.h"
+#include "common/copy_cord.h"
 #include "common/parallel.h"
 
 #if TILEGRAPH_CUDA
@@ -35,6 +36,7 @@ class CpuStream final : public Stream {
   void CopyOut(void* host, const void* device, size_t bytes) override {
     std::memcpy(host, device, bytes);
   }
+  void Deliver(void* device, const absl::Cord& bytes) override { CopyCord(bytes, device); }
   absl::Cord Fetch(const void* device, size_t bytes) override {
     return absl::Cord(std::string_view(static_cast<const char*>(device), bytes));
   }
@@ -147,6 +149,16 @@ class CudaStream final : public Stream {
       std::memcpy(static_cast<char*>(host) + offset, staged, length);
     };
     bytes > kPieceBytes ? InPieces(bytes, copy) : copy(buffer_.get(), 0, bytes);
+  }
+
+  void Deliver(void* device, const absl::Cord& bytes) override {
+    const std::shared_ptr<char[]> staged = pool_.Borrow();
+    for (size_t offset = 0; offset < bytes.size(); offset += kPieceBytes) {
+      const absl::Cord piece = bytes.Subcord(offset, kPieceBytes);
+      CopyCord(piece, staged.get());
+      Copy(static_cast<char*>(device) + offset, staged.get(), piece.size(), cudaMemcpyHostToDevice);
+      Wait();
+    }
   }
 
   absl::Cord Fetch(const void* device, size_t bytes) override {

@@ -29,6 +29,7 @@ class Stream {
 
   virtual void CopyIn(void* device, const void* host, size_t bytes) = 0;
   virtual void CopyOut(void* host, const void* device, size_t bytes) = 0;
+  virtual void Deliver(void* device, const absl::Cord& bytes) = 0;
   virtual absl::Cord Fetch(const void* device, size_t bytes) = 0;
   virtual CUstream_st* handle() const = 0;
 };

@@ -9,6 +9,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/time/clock.h"
+#include "common/copy_cord.h"
 #include "common/status.h"
 #include "server/backend/device.h"
 
@@ -21,6 +22,22 @@ absl::Status CheckRange(const Dense& dense, int64_t offset, int64_t length) {
   if (offset >= 0 && length >= 0 && length <= dense.bytes() - offset) return absl::OkStatus();
   return Invalid(length, " bytes at offset ", offset, " do not lie within a tensor of ",
                  dense.bytes(), " bytes");
+}
+
+// Runs `work` where the tensor is.
+absl::Status RunFor(const Dense& dense, absl::FunctionRef<void()> work) {
+  const auto step = [&] {
+    work();
+    return absl::OkStatus();
+  };
+  return dense.device == nullptr ? step() : dense.device->Run(step, {.urgent = true});
+}
+
+absl::Status WriteRange(const Dense& dense, int64_t offset, const absl::Cord& bytes) {
+  char* to = static_cast<char*>(dense.tensor.mutable_data_ptr()) + offset;
+  return RunFor(dense, [&] {
+    dense.device == nullptr ? CopyCord(bytes, to) : dense.device->Deliver(to, bytes);
+  });
 }
 
 }  // namespace
@@ -40,15 +57,21 @@ class HeldTensors::Entry {
     TG_RETURN_IF_ERROR(CheckRange(dense, offset, std::ssize(bytes)));
     TG_ASSIGN_OR_RETURN(const auto gaps, Claim(offset, offset + std::ssize(bytes)));
     int64_t copied = 0;
+    absl::Status status;
     for (const auto& [begin, end] : gaps) {
-      char* to = static_cast<char*>(dense.tensor.mutable_data_ptr()) + begin;
-      const absl::Cord part = bytes.Subcord(begin - offset, end - begin);
-      for (const std::string_view chunk : part.Chunks()) to = std::ranges::copy(chunk, to).out;
+      status.Update(WriteRange(dense, begin, bytes.Subcord(begin - offset, end - begin)));
       copied += end - begin;
     }
     absl::MutexLock lock(mutex_);
     written_ += copied;
-    return absl::OkStatus();
+    failure_.Update(status);
+    return status;
+  }
+
+  // Of any write. What it had claimed can never be written again.
+  absl::Status failure() const {
+    absl::MutexLock lock(mutex_);
+    return failure_;
   }
 
   int64_t Missing() const {
@@ -96,6 +119,7 @@ class HeldTensors::Entry {
   std::map<int64_t, int64_t> ranges_ ABSL_GUARDED_BY(mutex_);  // claimed: each begin to its end
   int64_t claimed_ ABSL_GUARDED_BY(mutex_) = 0;
   int64_t written_ ABSL_GUARDED_BY(mutex_) = 0;
+  absl::Status failure_ ABSL_GUARDED_BY(mutex_);
 };
 
 HeldTensors::HeldTensors(base::MemoryBudget& host_memory, const base::Limits& limits)
@@ -106,12 +130,14 @@ HeldTensors::~HeldTensors() {
   closing_ = true;
 }
 
-absl::StatusOr<std::string> HeldTensors::Create(const Layout& layout) {
+absl::StatusOr<std::string> HeldTensors::Create(const Layout& layout, backend::Device* device) {
   TG_ASSIGN_OR_RETURN(const int64_t bytes, layout.Bytes(limits_));
-  TG_ASSIGN_OR_RETURN(base::Reservation room, host_memory_.Reserve(bytes, "the tensor"));
-  Dense dense{.tensor = at::empty(layout.shape, at::dtype(layout.type)),
-              .reservation = std::make_shared<base::Reservation>(std::move(room)),
-              .texts = layout.texts};
+  Dense dense{.device = device, .texts = layout.texts};
+  TG_RETURN_IF_ERROR(Reserve(dense, bytes, "the tensor"));
+  const c10::Device place = device != nullptr ? device->torch_device() : c10::kCPU;
+  TG_RETURN_IF_ERROR(RunFor(dense, [&] {
+    dense.tensor = at::empty(layout.shape, at::dtype(layout.type).device(place));
+  }));
   return Add(std::make_shared<Entry>(std::move(dense), Entry::kUpload));
 }
 
@@ -121,11 +147,7 @@ absl::Status HeldTensors::Write(std::string_view name, int64_t offset, const abs
 }
 
 absl::StatusOr<std::string> HeldTensors::Hold(Dense dense, bool kept) {
-  if (!dense.reservation) {
-    base::MemoryBudget& memory = dense.device != nullptr ? dense.device->memory() : host_memory_;
-    TG_ASSIGN_OR_RETURN(base::Reservation room, memory.Reserve(dense.bytes(), "the result"));
-    dense.reservation = std::make_shared<base::Reservation>(std::move(room));
-  }
+  if (!dense.reservation) TG_RETURN_IF_ERROR(Reserve(dense, dense.bytes(), "the result"));
   return Add(
       std::make_shared<Entry>(std::move(dense), kept ? Entry::kKeptResult : Entry::kDownload));
 }
@@ -137,6 +159,7 @@ absl::StatusOr<Dense> HeldTensors::Find(std::string_view name) const {
                                                       missing, " of its ", entry->dense.bytes(),
                                                       " bytes"));
   }
+  TG_RETURN_IF_ERROR(entry->failure());
   return entry->dense;
 }
 
@@ -151,6 +174,13 @@ HeldTensors::Totals HeldTensors::totals() const {
   Totals totals{.tensors = std::ssize(entries_)};
   for (const auto& [name, entry] : entries_) totals.bytes += entry->dense.bytes();
   return totals;
+}
+
+absl::Status HeldTensors::Reserve(Dense& dense, int64_t bytes, std::string_view purpose) const {
+  base::MemoryBudget& memory = dense.device != nullptr ? dense.device->memory() : host_memory_;
+  TG_ASSIGN_OR_RETURN(base::Reservation room, memory.Reserve(bytes, purpose));
+  dense.reservation = std::make_shared<base::Reservation>(std::move(room));
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::string> HeldTensors::Add(std::shared_ptr<Entry> entry) {
@@ -198,11 +228,7 @@ absl::StatusOr<absl::Cord> ReadRange(const Dense& dense, int64_t offset, int64_t
                                length);
   if (dense.tensor.is_cpu()) return absl::MakeCordFromExternal(range, [tensor = dense.tensor] {});
   absl::Cord fetched;
-  const auto download = [&] {
-    fetched = dense.device->Fetch(range.data(), length);
-    return absl::OkStatus();
-  };
-  TG_RETURN_IF_ERROR(dense.device->Run(download, {.urgent = true}));
+  TG_RETURN_IF_ERROR(RunFor(dense, [&] { fetched = dense.device->Fetch(range.data(), length); }));
   return fetched;
 }
 

@@ -24,8 +24,8 @@ class HeldTensors {
   HeldTensors(base::MemoryBudget& host_memory, const base::Limits& limits);
   ~HeldTensors();
 
-  // An unwritten tensor in host memory.
-  absl::StatusOr<std::string> Create(const Layout& layout);
+  // An unwritten tensor on `device`, or else in host memory.
+  absl::StatusOr<std::string> Create(const Layout& layout, backend::Device* device = nullptr);
 
   // Ranges may be written at once and in any order. A byte keeps the first value that it is given,
   // so a repeated write is harmless and a whole tensor never changes.
@@ -49,6 +49,7 @@ class HeldTensors {
  private:
   class Entry;
 
+  absl::Status Reserve(Dense& dense, int64_t bytes, std::string_view purpose) const;
   absl::StatusOr<std::string> Add(std::shared_ptr<Entry> entry);
   absl::StatusOr<std::shared_ptr<Entry>> Use(std::string_view name) const;
   void DropIdleTensors();

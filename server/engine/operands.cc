@@ -28,7 +28,8 @@ absl::StatusOr<Dense> OnHost(Engine& engine, Call& call, const Dense& dense) {
   if (!dense.defined() || dense.tensor.is_cpu()) return dense;
   TG_ASSIGN_OR_RETURN(base::Reservation room,
                       engine.host_memory().Reserve(dense.bytes(), "the tensor"));
-  Dense copy{.reservation = std::make_shared<base::Reservation>(std::move(room))};
+  Dense copy{.reservation = std::make_shared<base::Reservation>(std::move(room)),
+             .texts = dense.texts};
   TG_RETURN_IF_ERROR(call.Transfer(*dense.device, [&] {
     copy.tensor = dense.device->ToHost(dense.tensor);
     return absl::OkStatus();

@@ -2,6 +2,7 @@
 
 #include "common/status.h"
 #include "server/engine/held_tensors.h"
+#include "server/engine/operands.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/messages.h"
 #include "server/store/store.h"
@@ -51,12 +52,22 @@ absl::Status CreateTensor(Exchange& exchange, v1::CreateTensorRequest& request,
     return Invalid("size_bytes is ", request.size_bytes(), ", but the type and the shape take ",
                    bytes);
   }
-  TG_ASSIGN_OR_RETURN(*tensor.mutable_name(), exchange.engine().tensors().Create(layout));
-  exchange.Entrust(tensor.name());
+  backend::Device* device = nullptr;
+  if (!request.graph().empty()) {
+    TG_ASSIGN_OR_RETURN(const store::GraphHandle graph,
+                        engine::FindGraph(exchange.engine(), *exchange.call(), request.graph()));
+    device = &graph->device();
+  }
   tensor.set_type(request.type());
   *tensor.mutable_shape() = request.shape();
   tensor.set_size_bytes(bytes);
-  return absl::OkStatus();
+  return exchange.Continue(
+      device != nullptr && device->gpu(), [&, layout, device]() -> absl::Status {
+        TG_ASSIGN_OR_RETURN(*tensor.mutable_name(),
+                            exchange.engine().tensors().Create(layout, device));
+        exchange.Entrust(tensor.name());
+        return absl::OkStatus();
+      });
 }
 
 absl::Status WriteTensor(Exchange& exchange, v1::WriteTensorRequest& request,

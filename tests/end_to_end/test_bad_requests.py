@@ -164,3 +164,15 @@ def test_claims_of_a_terabyte_are_refused_under_a_memory_cap(start_server):
     assert_refused(server, *spmm(terabyte | {"data": b"1"}), EXHAUSTED, "--max-upload-bytes")
     assert_refused(server, *load(rows=2**38), EXHAUSTED, "--max-nodes")
     assert call(server, "GetStatus").ready
+
+
+def test_text_ids_may_lie_on_a_device(server, client):
+    client.load_graph("lettered", [("a", "b"), ("b", "a")])
+    data = b"\1\0\0\0b"
+    held = call(server, "CreateTensor", type=TEXT, shape=[1], size_bytes=5, graph="lettered")
+    call(server, "WriteTensor", name=held.name, data=data)
+    ends = {"name": held.name}
+    loop = {"sources": ends, "targets": ends}
+    call(server, "UpdateGraph", name="lettered", add_edges=loop)
+    call(server, "DropTensors", names=[held.name])
+    np.testing.assert_array_equal(client.spmm("lettered", np.eye(2)), [[0, 1], [1, 1]])

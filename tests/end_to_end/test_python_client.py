@@ -145,6 +145,24 @@ def test_large_and_held_tensors(client):
         client.download(held)
 
 
+def test_uploads_for_a_graph_lie_on_its_device_and_serve_as_any_argument(start_server, device):
+    x = np.random.default_rng(1).random((70_001, 9))
+    with tilegraph.Client(start_server("--host-memory=4MiB", device=device).address) as client:
+        client.load_graph("tall", scipy.sparse.eye_array(3, len(x), k=len(x) - 3))
+        with pytest.raises(tilegraph.ResourceExhaustedError, match="host"):
+            client.upload(x)
+        with pytest.raises(tilegraph.NotFoundError, match="no graph"):
+            client.upload(x, graph="missing")
+        np.testing.assert_array_equal(client.spmm("tall", x), x[-3:])
+        before = client.status().devices[0].used_bytes
+        held = client.upload(x, graph="tall")
+        assert client.status().devices[0].used_bytes == before + x.nbytes
+        np.testing.assert_array_equal(client.spmm("tall", held), x[-3:])
+        np.testing.assert_array_equal(client.download(held), x)
+        client.load_graph("small", [(0, 1)], features=client.upload(x[:2], graph="tall"))
+        np.testing.assert_array_equal(client.get_graph("small").features, x[:2])
+
+
 @pytest.mark.parametrize("spell", [lambda row: f"n{9 - row}", lambda row: 900 - 100 * row])
 def test_features_are_matched_by_id_and_never_by_position(client, gcn, spell):
     ids, x = [spell(row) for row in range(4)], DATA.x[:4]

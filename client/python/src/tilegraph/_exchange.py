@@ -1,10 +1,8 @@
 """One attempt at a call, on one replica: its requests, and the tensors that go with them."""
 
 import contextlib
-import io
-import math
 import time
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -15,13 +13,14 @@ from numpy.typing import NDArray
 
 from tilegraph._api import DATA_TYPE, METHODS, Message, pb
 from tilegraph._errors import Error, NotFoundError, UnavailableError, translate
+from tilegraph._framing import chunk_of_reply, request_with_chunk
 from tilegraph._replicas import Replica
 from tilegraph._steps import Plan, Rpc, Together
 from tilegraph._tensors import Encoded, decode, encode
 from tilegraph._values import Tensor, Trace, from_message
 
 # Larger than the C++ client's: grpcio copies with the GIL held, and each call waits for it often.
-_SMALLEST_CHUNK, _LARGEST_CHUNK = 2 << 20, 3 << 20
+_USUAL_CHUNK, _LARGEST_CHUNK = 3 << 19, 3 << 20
 _INLINE_BYTES = 2 << 20  # of all tensors in one request
 _CLEAN_UP_SECONDS = 2.0
 
@@ -43,27 +42,6 @@ class HeldTensor:
     shape: tuple[int, ...]
     _message: Message = field(repr=False, hash=False)
     _replica: Replica = field(repr=False)
-
-
-def _field_prefix(number: int, length: int) -> bytes:
-    """What precedes a bytes field on the wire. Framing chunks by hand saves two copies of each."""
-    prefix = bytearray([number << 3 | 2])
-    while length >= 0x80:
-        prefix.append(length & 0x7F | 0x80)
-        length >>= 7
-    return bytes([*prefix, length])
-
-
-def _frame(buffer: io.BytesIO, head: bytes, chunk: NDArray[np.uint8]) -> bytes:
-    """head + chunk. NumPy copies without the GIL, and a BytesIO hands out its bytes uncopied."""
-    buffer.seek(0)
-    buffer.write(head)
-    buffer.seek(len(head) + chunk.size - 1)
-    buffer.write(b"\0")
-    buffer.truncate()
-    with buffer.getbuffer() as view:
-        np.frombuffer(view, np.uint8, offset=len(head))[:] = chunk
-    return buffer.getvalue()
 
 
 class Exchange:
@@ -99,15 +77,21 @@ class Exchange:
             _trace.set(trace.SerializeToString())
         return response
 
-    def send(self, value: Tensor, encoder: Callable[[Tensor], Encoded] = encode) -> Plan[Message]:
-        """The Tensor message for a request, after uploading the value if it is large."""
+    def send(
+        self,
+        value: Tensor,
+        encoder: Callable[[Tensor], Encoded] = encode,
+        *,
+        graph: str | None = None,
+    ) -> Plan[Message]:
+        """The Tensor message for a request. A large value is uploaded, to the device of `graph`."""
         if value is None:
             return None
         if isinstance(value, HeldTensor):
             return pb.Tensor(name=value._message.name)
         tensor = encoder(value)
         if self._inline_bytes + tensor.data.size > _INLINE_BYTES:
-            return (yield from self.upload(tensor))
+            return (yield from self.upload(tensor, graph))
         self._inline_bytes += tensor.data.size
         return pb.Tensor(type=tensor.type, shape=tensor.shape, data=tensor.data.tobytes())
 
@@ -135,21 +119,16 @@ class Exchange:
         data = yield from self._download(held._message)
         return decode(Encoded(held._message.type, held.shape, data), like)
 
-    def upload(self, tensor: Encoded) -> Plan[Message]:
+    def upload(self, tensor: Encoded, graph: str | None) -> Plan[Message]:
         request = pb.CreateTensorRequest(
-            type=tensor.type, shape=tensor.shape, size_bytes=tensor.data.size
+            type=tensor.type, shape=tensor.shape, size_bytes=tensor.data.size, graph=graph
         )
         created = yield from self.call("CreateTensor", request)
         self._temporaries.append(created.name)
-        number = pb.WriteTensorRequest.DATA_FIELD_NUMBER
-        buffers: defaultdict[int, io.BytesIO] = defaultdict(io.BytesIO)
 
         def write(offset: int, chunk: NDArray[np.uint8], connection: int) -> Plan[None]:
-            head = pb.WriteTensorRequest(name=created.name, offset=offset).SerializeToString()
-            head += _field_prefix(number, chunk.size)
-            yield from self._rpc(
-                "WriteTensor", _frame(buffers[connection], head, chunk), connection
-            )
+            head = pb.WriteTensorRequest(name=created.name, offset=offset)
+            yield from self._rpc("WriteTensor", request_with_chunk(head, chunk), connection)
 
         yield from self._transfer(created.name, tensor.data, write)
         return created
@@ -162,16 +141,10 @@ class Exchange:
                 yield from self.call("DropTensors", pb.DropTensorsRequest(names=self._temporaries))
 
     def _download(self, held: Message) -> Plan[NDArray[np.uint8]]:
-        number = pb.ReadTensorResponse.DATA_FIELD_NUMBER
-
         def read(offset: int, chunk: NDArray[np.uint8], connection: int) -> Plan[None]:
             request = pb.ReadTensorRequest(name=held.name, offset=offset, length=chunk.size)
             reply = yield from self._rpc("ReadTensor", request.SerializeToString(), connection)
-            prefix = _field_prefix(number, chunk.size)
-            if reply.startswith(prefix):
-                chunk[:] = np.frombuffer(reply, np.uint8, chunk.size, len(prefix))
-            else:  # Protobuf does not promise the order of fields
-                chunk[:] = np.frombuffer(pb.ReadTensorResponse.FromString(reply).data, np.uint8)
+            chunk[:] = chunk_of_reply(reply, chunk.size)
 
         data = np.empty(held.size_bytes, np.uint8)
         yield from self._transfer(held.name, data, read)
@@ -184,8 +157,8 @@ class Exchange:
         move: Callable[[int, NDArray[np.uint8], int], Plan[None]],
     ) -> Plan[None]:
         """Moves every chunk, each over whichever connection is free."""
-        share = math.ceil(data.size / self.replica.connections)
-        size = min(max(share, _SMALLEST_CHUNK), _LARGEST_CHUNK)
+        connections = min(self.replica.connections, data.size // _USUAL_CHUNK + 1)
+        size = min(data.size // connections + 1, _LARGEST_CHUNK)
         offsets = deque(range(0, data.size, size))
 
         def work(connection: int) -> Plan[None]:
@@ -203,7 +176,6 @@ class Exchange:
             finally:
                 offsets.clear()  # after an error, the other connections stop too
 
-        connections = max(1, min(self.replica.connections, len(offsets)))
         self.replica.owner.check_open()
         plans = [work(connection) for connection in range(connections)]
         yield Together(plans, self.replica.owner.threads)

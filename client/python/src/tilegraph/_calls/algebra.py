@@ -26,7 +26,7 @@ def spmm(
         reduce=REDUCE.number("reduce", reduce),
         transpose=transpose,
         result=pb.ResultOptions(keep=keep),
-        x=(yield from exchange.send(x)),
+        x=(yield from exchange.send(x, graph=graph)),
     )
     reply = yield from exchange.call("Spmm", request)
     return (yield from exchange.result(reply.y, x, keep))
@@ -93,7 +93,10 @@ def sddmm(
 ) -> Plan[Tensor]:
     """x[target]·y[source] for every edge, in the order of loading. By default y is x."""
     request = pb.SddmmRequest(
-        graph=graph, x=(yield from exchange.send(x)), y=(yield from exchange.send(y)), keep=keep
+        graph=graph,
+        x=(yield from exchange.send(x, graph=graph)),
+        y=(yield from exchange.send(y, graph=graph)),
+        keep=keep,
     )
     reply = yield from exchange.call("Sddmm", request)
     return (yield from exchange.result(reply.scores, x, keep))
@@ -105,8 +108,8 @@ def score_edges(
     """The graph's edges by id, with the scores of sddmm as their weights."""
     request = pb.SddmmRequest(
         graph=graph,
-        x=(yield from exchange.send(x)),
-        y=(yield from exchange.send(y)),
+        x=(yield from exchange.send(x, graph=graph)),
+        y=(yield from exchange.send(y, graph=graph)),
         with_edges=True,
     )
     reply = yield from exchange.call("Sddmm", request)

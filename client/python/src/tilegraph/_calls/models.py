@@ -54,7 +54,7 @@ def _forward(
         precision=DATA_TYPE.number("precision", options.get("precision")),
         route=ROUTE.number("route", options.get("route")),
         bypass_cache=options.get("bypass_cache"),
-        features=(yield from exchange.send(features, encode_features)),
+        features=(yield from exchange.send(features, encode_features, graph=graph)),
         extra_nodes=(yield from send_nodes(exchange, extra_nodes)),
         extra_edges=(yield from send_edges(exchange, options.get("extra_edges"))),
     )
@@ -245,6 +245,6 @@ def evaluate(
         sigma=sigma,
         forward=(yield from _forward(exchange, model, graph, options)),
         nodes=(yield from send_ids(exchange, nodes, items)),
-        targets=(yield from exchange.send(targets)),
+        targets=(yield from exchange.send(targets, graph=graph)),
     )
     return from_message(Evaluation, (yield from exchange.call("Evaluate", request)))

@@ -15,10 +15,13 @@ def status(exchange: Exchange, /) -> Plan[ServerStatus]:
 
 
 def upload(
-    exchange: Exchange, /, x: Tensor, *, beside: HeldTensor | None = None
+    exchange: Exchange, /, x: Tensor, *, graph: str | None = None, beside: HeldTensor | None = None
 ) -> Plan[HeldTensor]:
-    """Puts x on a server, for use in many calls: on the replica that holds `beside`, if given."""
-    return exchange.hold((yield from exchange.upload(encode(x))))
+    """Puts x on a server, for use in many calls: on the replica that holds `beside`, if given.
+
+    With `graph` it lies on that graph's device, so that no call has to copy it there.
+    """
+    return exchange.hold((yield from exchange.upload(encode(x), graph)))
 
 
 def download(exchange: Exchange, /, held: HeldTensor, *, like: Tensor = None) -> Plan[Tensor]:
