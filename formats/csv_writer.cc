@@ -43,10 +43,13 @@ std::string CsvField(std::string_view text) {
   return absl::StrCat("\"", absl::StrReplaceAll(field, {{"\"", "\"\""}}), "\"");
 }
 
+void AppendCsvId(std::string& line, const NodeIds& ids, int64_t row) {
+  const auto* text = std::get_if<1>(&ids);
+  line += text ? CsvField((*text)[row]) : IdText(ids, row);
+}
+
 void AppendCsvId(std::string& line, const std::optional<NodeIds>& ids, int64_t row) {
-  if (!ids) return AppendNumber(line, row);
-  const auto* text = std::get_if<1>(&*ids);
-  line += text ? CsvField((*text)[row]) : IdText(*ids, row);
+  ids ? AppendCsvId(line, *ids, row) : AppendNumber(line, row);
 }
 
 absl::Status WriteCsv(std::ostream& out, const std::optional<NodeIds>& ids, const Array& values,

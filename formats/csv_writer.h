@@ -16,6 +16,7 @@ namespace tilegraph::formats {
 std::string CsvField(std::string_view text);
 
 // Appends the id of a row as such a field. Without `ids`, it is the row's number.
+void AppendCsvId(std::string& line, const NodeIds& ids, int64_t row);
 void AppendCsvId(std::string& line, const std::optional<NodeIds>& ids, int64_t row);
 
 // Writes [rows] or [rows, width] under the header `HEADING,y0,y1,...`, with the fewest digits that

@@ -40,7 +40,7 @@ absl::StatusOr<Numbering> Number(std::vector<IdColumn> columns, const Known& kno
   const std::optional<IdRange> range = RangeOf(columns);
   const int64_t first = known.first_id.value_or(0);
   if (known.count) TG_RETURN_IF_ERROR(CheckExtent(*known.count, "nodes"));
-  if (range && range->highest < range->lowest) {
+  if (range && range->highest < range->lowest) {  // there are no edges
     return NumberByValue(std::move(columns), first, known.count.value_or(0));
   }
   const uint64_t last_row = range ? static_cast<uint64_t>(range->highest) - first : 0;
@@ -94,7 +94,10 @@ absl::Status NumberOneSet(EdgeColumns& edges, const GraphOptions& options,
   }
   graph.understood.push_back(Describe("nodes", nodes, known));
   graph.names = std::move(nodes.names);
-  graph.matrix = {nodes.count, nodes.count, {}, std::move(nodes.rows[1]), std::move(nodes.rows[0])};
+  graph.matrix = {.rows = nodes.count,
+                  .cols = nodes.count,
+                  .row_indices = std::move(nodes.rows[1]),
+                  .columns = std::move(nodes.rows[0])};
   return absl::OkStatus();
 }
 
@@ -116,8 +119,20 @@ absl::Status NumberTwoSets(EdgeColumns& edges, const GraphOptions& options,
   graph.understood.push_back(Describe("items", cols, items));
   graph.names = std::move(rows.names);
   graph.item_names = std::move(cols.names);
-  graph.matrix = {rows.count, cols.count, {}, std::move(rows.rows[0]), std::move(cols.rows[0])};
+  graph.matrix = {.rows = rows.count,
+                  .cols = cols.count,
+                  .row_indices = std::move(rows.rows[0]),
+                  .columns = std::move(cols.rows[0])};
   return absl::OkStatus();
+}
+
+// `declared` of the file's `lines` say that they are undirected.
+std::string DescribeDirection(const Graph& graph, const GraphOptions& options, int64_t lines,
+                              int64_t declared) {
+  if (graph.bipartite) return ", from users to items";
+  if (declared == 0) return options.edges.undirected ? "" : ", directed as written";
+  if (declared == lines) return ", which the file declares undirected, so each counts both ways";
+  return absl::StrCat(", of which the file declares ", declared, " undirected");
 }
 
 }  // namespace
@@ -138,12 +153,7 @@ absl::StatusOr<Graph> GraphFromEdges(EdgeColumns edges, const GraphOptions& opti
   const int64_t declared = edges.bipartite ? 0 : std::ssize(edges.undirected);
   if (declared > 0) TG_RETURN_IF_ERROR(AddReverses(graph.matrix, std::move(edges.undirected)));
   graph.understood.push_back(
-      absl::StrCat("edges: ", lines,
-                   edges.bipartite ? ", from users to items"
-                   : declared == 0 ? (options.edges.undirected ? "" : ", directed as written")
-                   : declared == lines
-                       ? ", which the file declares undirected, so each counts both ways"
-                       : absl::StrCat(", of which the file declares ", declared, " undirected")));
+      absl::StrCat("edges: ", lines, DescribeDirection(graph, options, lines, declared)));
   return graph;
 }
 

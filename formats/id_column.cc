@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cmath>
 #include <set>
+#include <tuple>
 
 #include "absl/strings/ascii.h"
 #include "common/parallel.h"
@@ -57,43 +58,44 @@ absl::Status CheckCharacters(const Table& table, const TextColumn& ids) {
   return Invalid(table.Place(bad - ids.begin()), ": the id ", Quoted(*bad), " ", problem(*bad));
 }
 
-// A row of units, a total or an "NA" would turn every id into text and add a node.
+absl::Status Suspect(const Table& table, size_t row, std::string_view id, std::string_view why) {
+  return Invalid(table.Place(row), ": the id ", Quoted(id), why,
+                 "; if it is meant as an id, pass --text-ids");
+}
+
+absl::Status CheckForTotals(const Table& table, const TextColumn& ids) {
+  const std::string last = ids.empty() ? "" : absl::AsciiStrToLower(ids.back());
+  const bool total = last == "total" || last == "totals" || last == "grand total";
+  if (!total || std::ranges::count(ids, ids.back()) > 1) return absl::OkStatus();
+  return Suspect(table, ids.size() - 1, ids.back(), " looks like a row of totals");
+}
+
+// A stray is an id that is no whole number. A row of units or an "NA" would turn every id into text
+// and add a node, so strays are refused if they are rare, or if all of them are fractions.
 absl::Status CheckForStrays(const Table& table, std::span<const IdColumn> columns) {
   constexpr size_t kFewKinds = 3;
-  const auto refuse = [&](size_t row, std::string_view id, std::string_view problem) {
-    return Invalid(table.Place(row), ": the id ", Quoted(id), problem,
-                   "; if it is meant as an id, pass --text-ids");
-  };
-  int64_t total = 0;
-  for (const IdColumn& column : columns) {
-    const TextColumn& ids = std::get<TextColumn>(column);
-    total += std::ssize(ids);
-    const std::string last = ids.empty() ? "" : absl::AsciiStrToLower(ids.back());
-    if ((last == "total" || last == "totals" || last == "grand total") &&
-        std::ranges::count(ids, ids.back()) == 1) {
-      return refuse(ids.size() - 1, ids.back(), " looks like a row of totals");
-    }
-  }
-
+  const int64_t total = std::ssize(columns) * std::ssize(std::get<TextColumn>(columns[0]));
   int64_t strays = 0;
   std::set<std::string_view> kinds;
-  std::pair<size_t, std::string_view> first(SIZE_MAX, "");
-  bool only_numbers = true;
+  size_t first_row = SIZE_MAX;
+  std::string_view first;
+  bool all_fractions = true;
   for (const IdColumn& column : columns) {
     const TextColumn& ids = std::get<TextColumn>(column);
     for (size_t row = 0; row < ids.size(); ++row) {
       const std::string_view id = ids[row];
       if (std::ranges::all_of(id, absl::ascii_isdigit) || WholeNumber(id)) continue;
-      if (++strays == 1 || row < first.first) first = {row, id};
+      ++strays;
+      if (row < first_row) std::tie(first_row, first) = std::pair(row, id);
       if (kinds.size() <= kFewKinds) kinds.insert(id);
-      only_numbers = only_numbers && ParseNumber(id) && id.find('.') != id.npos;
+      all_fractions = all_fractions && ParseNumber(id) && id.find('.') != id.npos;
       const bool rare = 2 * strays < total && (kinds.size() <= kFewKinds || 100 * strays < total);
-      if (!only_numbers && !rare) return absl::OkStatus();
+      if (!all_fractions && !rare) return absl::OkStatus();
     }
   }
   if (strays == 0) return absl::OkStatus();
-  return refuse(first.first, first.second,
-                only_numbers ? " has a fraction or has lost digits" : " is text among integers");
+  return Suspect(table, first_row, first,
+                 all_fractions ? " has a fraction or has lost digits" : " is text among integers");
 }
 
 }  // namespace
@@ -148,6 +150,7 @@ absl::Status SettleIds(const Table& table, std::span<IdColumn> columns, bool tex
   }
   for (const IdColumn& column : columns) {
     TG_RETURN_IF_ERROR(CheckCharacters(table, std::get<TextColumn>(column)));
+    if (!text_ids) TG_RETURN_IF_ERROR(CheckForTotals(table, std::get<TextColumn>(column)));
   }
   return text_ids ? absl::OkStatus() : CheckForStrays(table, columns);
 }

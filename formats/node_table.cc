@@ -109,7 +109,9 @@ int SpareColumnOfIntegers(const Table& table, std::span<const int> chosen) {
   for (int i = 0; i < std::ssize(table.columns); ++i) {
     if (!IsRowIndex(table, i) && std::ranges::count(chosen, i) == 0) spare.push_back(i);
   }
-  return spare.size() == 1 && ParseInteger(table.columns[spare[0]].example) ? spare[0] : -1;
+  if (spare.size() != 1) return -1;
+  const Table::Column& column = table.columns[spare[0]];
+  return column.numeric && column.example.find_first_of(".,") == std::string::npos ? spare[0] : -1;
 }
 
 absl::Status CouldBeIds(const Table& table, int column) {
@@ -216,6 +218,19 @@ absl::StatusOr<Array> FromArrays(const Bytes& file, const NodeTableOptions& opti
                                        : arrays.GetAny({"y", "targets", "labels", "node_label"});
 }
 
+absl::StatusOr<Array> AsFeatures(Array values) {
+  if (values.shape.size() == 1) values.shape.push_back(1);
+  return IsInteger(values.dtype) ? Convert<float>(values) : values;
+}
+
+// A table does not tell classes from other numbers, or a vector from one column.
+absl::StatusOr<Array> AsTargets(Array values, bool tabular) {
+  if (!tabular && !IsInteger(values.dtype)) return values;
+  if (tabular && values.shape[1] == 1) values.shape.pop_back();
+  const absl::StatusOr<Array> whole = Convert<int64_t>(values);
+  return whole.ok() ? whole : Convert<double>(values);
+}
+
 absl::StatusOr<NodeTable> Parse(Bytes file, const NodeTableOptions& options, Content content) {
   const bool tabular = !ArrayFile::Recognizes(file.view()) && !HasMatrixMarketBanner(file.view());
   NodeTable table{.understood = {"in the order of the nodes"}};
@@ -229,18 +244,8 @@ absl::StatusOr<NodeTable> Parse(Bytes file, const NodeTableOptions& options, Con
     return Invalid("expected real numbers, one row per node, but found ", NameOf(values.dtype), " ",
                    ShapeText(values.shape));
   }
-  if (content == Content::kFeatures) {
-    values.shape.resize(2, 1);
-    if (IsInteger(values.dtype)) {
-      TG_ASSIGN_OR_RETURN(values, Convert<float>(values));
-    }
-  } else {
-    if (tabular && values.shape[1] == 1) values.shape.pop_back();
-    if (tabular || IsInteger(values.dtype)) {
-      const absl::StatusOr<Array> whole = Convert<int64_t>(values);
-      TG_ASSIGN_OR_RETURN(values, whole.ok() ? whole : Convert<double>(values));
-    }
-  }
+  TG_ASSIGN_OR_RETURN(
+      values, content == Content::kFeatures ? AsFeatures(values) : AsTargets(values, tabular));
   table.understood[0] = absl::StrCat(content == Content::kFeatures ? "features: " : "targets: ",
                                      ShapeText(values.shape), ", ", table.understood[0]);
   return table;

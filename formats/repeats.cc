@@ -98,6 +98,7 @@ std::vector<int32_t> LackingReverses(std::span<const int32_t> rows,
   std::iota(pair_of.begin(), pair_of.end(), 0);
   for (const Repeat& repeat : FindRepeats(lower, higher)) pair_of[repeat.entry] = repeat.first;
 
+  // 1 or -1 by the entry's way between its pair of nodes, and 0 for a loop.
   const auto direction = [&](int32_t i) { return (rows[i] > lower[i]) - (columns[i] > lower[i]); };
   std::vector<int32_t> surplus(count), lacking;
   for (int32_t i = 0; i < count; ++i) surplus[pair_of[i]] += direction(i);

@@ -75,9 +75,9 @@ absl::StatusOr<Json> ValuesJson(const Array& array) {
   Json rows = Json::array();
   auto next = values.begin();
   for (int64_t row = 0; row < RowsOf(array); ++row) {
-    rows.push_back(array.shape.size() == 1 ? number(*next++) : Json::array());
-    if (array.shape.size() == 1) continue;
-    for (int64_t i = 0; i < array.size() / RowsOf(array); ++i) rows.back() += number(*next++);
+    Json cells = Json::array();
+    for (int64_t i = 0; i < array.size() / RowsOf(array); ++i) cells += number(*next++);
+    rows += std::move(array.shape.size() == 1 ? cells[0] : cells);
   }
   return rows;
 }
@@ -144,6 +144,27 @@ absl::Status PrintRows(const Arguments& arguments, const client::Result& result)
   return absl::OkStatus();
 }
 
+absl::Status WritePairs(std::ostream& out, const client::Edges& pairs, const Array& scores) {
+  TG_ASSIGN_OR_RETURN(const std::vector<double> values, formats::ToVector<double>(scores));
+  formats::WriteLines(out, std::ssize(values), /*fields=*/3, [&](int64_t i, std::string& text) {
+    formats::AppendCsvId(text, pairs.sources, i);
+    formats::AppendCsvId(text += ',', pairs.targets, i);
+    if (scores.dtype == formats::DType::kFloat64) {
+      formats::AppendNumber(text += ',', values[i]);
+    } else {
+      formats::AppendNumber(text += ',', static_cast<float>(values[i]));  // in fewer digits
+    }
+  });
+  return absl::OkStatus();
+}
+
+std::string SizeText(const v1::GraphInfo& graph) {
+  const int64_t rows = graph.rows(), cols = graph.cols(), entries = graph.entries();
+  if (graph.bipartite()) return absl::StrCat(rows, " users, ", cols, " items, ", entries, " edges");
+  if (rows == cols) return absl::StrCat(rows, " nodes, ", entries, " edges");
+  return absl::StrCat(rows, " × ", cols, ", ", entries, " entries");
+}
+
 }  // namespace
 
 bool ShowsNodes(const Arguments& arguments) {
@@ -163,14 +184,8 @@ std::string TraceLine(const v1::Trace& trace) {
 }
 
 std::string GraphLine(const v1::GraphInfo& graph) {
-  const std::string size =
-      graph.bipartite() ? absl::StrCat(graph.rows(), " users, ", graph.cols(), " items, ",
-                                       graph.entries(), " edges")
-      : graph.rows() == graph.cols()
-          ? absl::StrCat(graph.rows(), " nodes, ", graph.entries(), " edges")
-          : absl::StrCat(graph.rows(), " × ", graph.cols(), ", ", graph.entries(), " entries");
   return absl::StrCat(Printable(graph.name()), ": version ", graph.version(), " on ",
-                      graph.device(), ", ", size);
+                      graph.device(), ", ", SizeText(graph));
 }
 
 void PrintDropped(const Arguments& arguments, const std::string& name) {
@@ -205,20 +220,11 @@ absl::Status EmitPairs(const Arguments& arguments, const std::optional<client::E
                        const client::Result& scores, std::string_view first,
                        std::string_view second) {
   if (!ShowsNodes(arguments)) return EmitRows(arguments, scores);
-  const formats::DType type = scores.values.dtype;
   Json json = Json::object();
   if (WritesCsv(arguments)) {
-    TG_ASSIGN_OR_RETURN(const std::vector<double> values, formats::ToVector<double>(scores.values));
-    const std::optional<NodeIds> sources = pairs->sources, targets = pairs->targets;
     TG_RETURN_IF_ERROR(WriteText(arguments.output, [&](std::ostream& out) {
       out << first << ',' << second << ",score\n";
-      formats::WriteLines(out, std::ssize(values), 3, [&](int64_t i, std::string& text) {
-        formats::AppendCsvId(text, sources, i);
-        formats::AppendCsvId(text += ',', targets, i);
-        if (type == formats::DType::kFloat64) return formats::AppendNumber(text += ',', values[i]);
-        formats::AppendNumber(text += ',', static_cast<float>(values[i]));
-      });
-      return absl::OkStatus();
+      return WritePairs(out, *pairs, scores.values);
     }));
   } else if (arguments.json) {
     json["sources"] = IdsJson(pairs->sources);
@@ -229,7 +235,7 @@ absl::Status EmitPairs(const Arguments& arguments, const std::optional<client::E
     Table table = {{std::string(first), std::string(second), "score"}};
     for (int64_t i = 0; i < std::ssize(head); ++i) {
       table.push_back({formats::IdText(pairs->sources, i), formats::IdText(pairs->targets, i),
-                       Rounded(head[i], type)});
+                       Rounded(head[i], scores.values.dtype)});
     }
     if (std::ssize(head) < scores.values.size()) table.push_back({"..."});
     PrintTable(table);

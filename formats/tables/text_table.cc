@@ -17,13 +17,23 @@
 namespace tilegraph::formats {
 namespace {
 
+std::string_view SeparatorsName(char separator) {
+  switch (separator) {
+    case ',':
+      return "commas";
+    case ';':
+      return "semicolons";
+    case '\t':
+      return "tabs";
+    case '|':
+      return "bars";
+    default:
+      return "blanks";
+  }
+}
+
 std::string FormatName(const TextLayout& layout) {
-  const char* separators = layout.separator == ','    ? "commas"
-                           : layout.separator == ';'  ? "semicolons"
-                           : layout.separator == '\t' ? "tabs"
-                           : layout.separator == '|'  ? "bars"
-                                                      : "blanks";
-  return absl::StrCat("text separated by ", separators,
+  return absl::StrCat("text separated by ", SeparatorsName(layout.separator),
                       layout.has_header ? ", with a" : ", without", " header",
                       layout.decimal_comma ? ", with decimal commas" : "");
 }
@@ -56,6 +66,7 @@ struct Columns {
 struct Part {
   std::string_view text;
   int64_t first_row = 0;
+  int64_t room = 0;  // the most rows that it can hold
   int64_t rows = 0;
   bool scanned = false;
   std::deque<std::string> unescaped;
@@ -74,6 +85,18 @@ int64_t CountLines(std::string_view text) {
     for (int i = 0; i < 64; ++i) ends += text[i] == '\n';
   }
   return lines + std::ranges::count(text, '\n');
+}
+
+std::vector<Part> MakeParts(std::span<const std::string_view> chunks, size_t columns) {
+  std::vector<Part> parts(chunks.size());
+  ParallelFor(std::ssize(chunks), [&](int64_t i) {
+    parts[i].text = chunks[i];
+    parts[i].room = std::min<int64_t>(CountLines(chunks[i]), chunks[i].size() / columns + 1);
+  });
+  for (size_t i = 1; i < parts.size(); ++i) {
+    parts[i].first_row = parts[i - 1].first_row + parts[i - 1].room;
+  }
+  return parts;
 }
 
 class TextTable final : public Table {
@@ -97,7 +120,8 @@ class TextTable final : public Table {
   std::string Place(int64_t row) const override {
     std::deque<std::string> unescaped;
     RowScanner scanner(layout_.body, layout_.separator, layout_.comment_marks, unescaped);
-    while (scanner.Next() && (scanner.comment() || RepeatsHeader(scanner.fields()) || row-- > 0)) {
+    while (scanner.Next()) {
+      if (!scanner.comment() && !RepeatsHeader(scanner.fields()) && row-- == 0) break;
     }
     return LineAt(text_.view(), scanner.row());
   }
@@ -117,18 +141,8 @@ class TextTable final : public Table {
   template <typename Id, typename Number>
   absl::StatusOr<Cells> ReadAs(const Selection& selection,
                                std::span<const std::string_view> chunks) {
-    std::vector<Part> parts(chunks.size());
-    ParallelFor(std::ssize(chunks), [&](int64_t i) {
-      parts[i].text = chunks[i];
-      parts[i].rows =
-          std::min<int64_t>(CountLines(chunks[i]), chunks[i].size() / columns.size() + 1);
-    });
-    int64_t room = 0;
-    for (Part& part : parts) {
-      part.first_row = room;
-      room += std::exchange(part.rows, 0);
-    }
-
+    std::vector<Part> parts = MakeParts(chunks, columns.size());
+    const int64_t room = parts.empty() ? 0 : parts.back().first_row + parts.back().room;
     auto out = std::make_unique<Columns<Id, Number>>(selection, room);
     std::atomic<bool> stopped = false;
     ParallelFor(std::ssize(parts), [&](int64_t i) {
@@ -194,7 +208,7 @@ class TextTable final : public Table {
         const std::string_view id = fields[selection.ids[i]];
         if (id.empty()) return stop(Label(selection.ids[i]), " is empty");
         if constexpr (kTextIds) {
-          out.ids[i][row] = id.substr(id[0] == '\'' && IsFormula(id));
+          out.ids[i][row] = id[0] == '\'' && IsFormula(id) ? id.substr(1) : id;
         } else {
           const std::optional<int64_t> integer = ParseInteger(id);
           if (!integer) {

@@ -14,6 +14,7 @@
 #include "formats/arrays/safetensors.h"
 #include "formats/edge_list.h"
 #include "formats/graph.h"
+#include "formats/node_list.h"
 #include "formats/node_table.h"
 #include "server/base/address.h"
 #include "server/model/model.h"
@@ -83,6 +84,8 @@ bool Features(std::string_view input) {
   return true;
 }
 
+bool Nodes(std::string_view input) { return formats::ReadNodeList(PathTo(input)).ok(); }
+
 bool Npy(std::string_view input) {
   const absl::StatusOr<Array> array = formats::ParseNpy(Copy(input));
   if (array.ok()) CheckArray(*array);
@@ -142,6 +145,7 @@ std::vector<Target> MakeTargets() {
        Features,
        {"id,f,g,label\n7,0.5,true,x\n5,3,false,y\n", ",0,1,2\n1,0.5,2,3\n", "0.5 2\n3 4\n",
         "\xff\xfe.\0005\0\n\0"s}},
+      {"nodes", Nodes, {"id\nann\n\"b, o\"\n", ",node,f\n0,7,x\n1,5,y\n", "1\n0\n1\n"}},
       {"npy",
        Npy,
        {NpyFile(Array::Of<double>({1, 2}, {1, 2})),

@@ -61,6 +61,13 @@ def aligned(steps: Sequence[Step]) -> list[Step]:
     return [step.then("spread") if step.per_graph else step for step in steps]
 
 
+def _constant_per_graph(like: Step, row: Tensor) -> Step:
+    """The step `constant` has a row per node, so this is 0 × (a column that is never NaN) + row."""
+    column = like.columns(0, 1)
+    never_nan = column.then("equal", column)
+    return never_nan.take(torch.zeros(row.numel(), dtype=torch.long)).affine(0, row)
+
+
 def elementwise(op: str, t: Tracer, *operands: Any) -> Step:
     """One step of tensors and numbers, with torch's broadcasting."""
     like = next(operand for operand in operands if t.value(operand) is not None)
@@ -71,9 +78,8 @@ def elementwise(op: str, t: Tracer, *operands: Any) -> Step:
             pairs.append((t.step(operand), t.columns(operand)))
             continue
         step = Step("constant", [], {"row": row.flatten()}, row.numel())
-        if t.step(like).per_graph:  # a constant has a row per node
-            finite = t.step(like).columns(0, 1).then("equal", t.step(like).columns(0, 1))
-            step = finite.take(torch.zeros(row.numel(), dtype=torch.long)).affine(0, row)
+        if t.step(like).per_graph:
+            step = _constant_per_graph(t.step(like), row)
         pairs.append((step, torch.arange(row.numel()).view(row.shape)))
     shape = torch.broadcast_shapes(*(columns.shape for _, columns in pairs))
     first, *others = aligned(
@@ -297,14 +303,13 @@ def _einsum(t: Tracer, equation: str, *operands: Any) -> Step:
     operands = tuple(tensors_in(operands))
     varying = [operand for operand in operands if t.value(operand) is not None]
     inputs, _, output = equation.replace(" ", "").partition("->")
-    terms = zip(inputs.split(","), operands, strict=True)
-    if (
-        len(varying) > 1
-        or not output[:1].isalpha()
-        or any(
-            term.rfind(output[0]) != (0 if operand is varying[0] else -1) for term, operand in terms
-        )
-    ):
+    rows = output[:1]
+    # The index of the rows must lead the varying operand, and stand nowhere else among the inputs.
+    keeps_rows = rows.isalpha() and all(
+        term.rfind(rows) == (0 if operand is varying[0] else -1)
+        for term, operand in zip(inputs.split(","), operands, strict=True)
+    )
+    if len(varying) > 1 or not keeps_rows:
         raise Refusal(f"einsum {equation!r}, which does not multiply each row with weights")
     x, step = varying[0], t.step(varying[0])
     units = torch.eye(step.width, dtype=torch.float64).view(-1, *x.shape[1:])

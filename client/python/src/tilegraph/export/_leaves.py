@@ -65,6 +65,7 @@ def leaves(tracer: Tracer, model: torch.nn.Module) -> Iterator[None]:
 def _either(
     tracer: Tracer, traced: Callable[..., Any], original: Callable[..., Any]
 ) -> Callable[..., Any]:
+    """`traced` while this thread records. If that refuses, `original` with its results marked."""
     thread = threading.get_ident()
 
     @functools.wraps(original)

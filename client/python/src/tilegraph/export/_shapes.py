@@ -49,7 +49,7 @@ def _extreme(how: str, t: Tracer, x: Tensor, dim: Any = None, keepdim: bool = Fa
     if isinstance(dim, Tensor):
         return arithmetic(f"{how}imum", t, x, dim)
     values = _reduce(how, t, x, dim)
-    return values and (values, Refusal(f"the indices that {how} returns"))
+    return None if values is None else (values, Refusal(f"the indices that {how} returns"))
 
 
 for _name in ("sum", "mean", "amax", "amin"):
@@ -133,17 +133,8 @@ def _rearrange(name: str, t: Tracer, x: Tensor, *args: Any, **kwargs: Any) -> St
     raise Refusal(f"the operation {name}, where it moves values between rows")
 
 
-for _name in (
-    "expand",
-    "expand_as",
-    "repeat",
-    "tile",
-    "repeat_interleave",
-    "transpose",
-    "permute",
-    "flip",
-    "roll",
-):
+_REARRANGEMENTS = "expand expand_as repeat tile repeat_interleave transpose permute flip roll"
+for _name in _REARRANGEMENTS.split():
     HANDLERS[_name] = functools.partial(_rearrange, _name)
 
 
