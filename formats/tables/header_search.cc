@@ -138,10 +138,14 @@ class HeaderSearch {
     if (row.cells[0].empty()) return &row;
     const auto has_point = [](const Row& other) { return other.text.find('.') != other.text.npos; };
     if (!kind_.numbered_header) {
-      constexpr size_t kFewestRows = 20;
-      const bool unlike_the_rest =
-          rows_.size() >= kFewestRows && std::ranges::all_of(rows_.subspan(1), has_point);
-      if (start == 0 && unlike_the_rest) return Doubt(row);
+      // 0,1 is also the likeliest first edge, unless all the others have fractions or long ids.
+      constexpr size_t kFewestRows = 20, kLongId = 5;
+      const auto unlike = [&](const Row& other) {
+        return has_point(other) || other.cells[0].size() >= kLongId;
+      };
+      const bool stands_out =
+          rows_.size() >= kFewestRows && std::ranges::all_of(rows_.subspan(1), unlike);
+      if (start == 0 && stands_out) return Doubt(row);
       return nullptr;
     }
     const size_t count = row.used - start;

@@ -147,18 +147,20 @@ TEST(EdgeListTest, BrokenAndAmbiguousFilesNameTheLineAndTheCause) {
 }
 
 TEST(EdgeListTest, WhatPandasAddsIsNoEdge) {
-  std::string clean, indexed, floats = "0,1,2\n", ring;
+  std::string clean, indexed, floats = "0,1,2\n", accounts = "0,1\n", ring;
   for (int i = 0; i < 30; ++i) {
     const std::string edge = absl::StrCat(i * 7 % 13, ",", i * 5 % 17);
     absl::StrAppend(&clean, edge, "\n");
     absl::StrAppend(&indexed, i, ",", edge, "\n");
     absl::StrAppend(&floats, edge, ",1.0\n");
+    absl::StrAppend(&accounts, "9000", edge, "\n");
     absl::StrAppend(&ring, i, ",", (i + 1) % 30, ",", i * 5 % 17, "\n");
   }
   EXPECT_EQ(Read(",0,1\n" + indexed), Read(clean));
   EXPECT_THAT(Read(indexed), HasSubstr("--source-column 2 --target-column 3"));
   EXPECT_EQ(Read(indexed, {{.source_column = "2", .target_column = "3"}}), Read(clean));
   EXPECT_THAT(Read(floats), HasSubstr("--header or --no-header"));
+  EXPECT_THAT(Read(accounts), HasSubstr("--header or --no-header"));
   EXPECT_EQ(Read(floats, {{{.header = true}}}), Read(clean));
   EXPECT_THAT(Read(ring), HasSubstr("29>0:9"));
 }
