@@ -1,7 +1,6 @@
 #include "formats/matrix_market.h"
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <numeric>
 #include <span>
@@ -70,19 +69,19 @@ std::string_view FirstLine(std::string_view text) {
 absl::Status ParseBanner(std::string_view banner, Header& header) {
   const std::vector<std::string> words = WordsOf(banner);
   for (const std::string& word : std::span(words).subspan(1)) {
-    if (word == "array")
+    if (word == "array") {
       header.dense = true;
-    else if (word == "pattern" || word == "binary")
+    } else if (word == "pattern" || word == "binary") {
       header.numbers = 0;
-    else if (word == "complex")
+    } else if (word == "complex") {
       header.numbers = 2;
-    else if (word == "symmetric")
+    } else if (word == "symmetric") {
       header.symmetry = Symmetry::kSymmetric;
-    else if (word == "skew-symmetric")
+    } else if (word == "skew-symmetric") {
       header.symmetry = Symmetry::kSkew;
-    else if (word == "hermitian")
+    } else if (word == "hermitian") {
       header.symmetry = Symmetry::kHermitian;
-    else if (!absl::StrContains(kPlainWords, absl::StrCat(" ", word, " "))) {
+    } else if (!absl::StrContains(kPlainWords, absl::StrCat(" ", word, " "))) {
       return Invalid("the banner has the unknown word ", Quoted(word));
     }
   }
@@ -350,29 +349,6 @@ absl::StatusOr<Matrix> ParseMatrixMarket(std::string_view text) {
     TG_ASSIGN_OR_RETURN(matrix.values, ToMatrixValues(values));
   }
   return header.dense ? DropZeros(std::move(matrix)) : std::move(matrix);
-}
-
-absl::Status WriteMatrixMarket(std::ostream& out, const Matrix& matrix) {
-  const bool complex = matrix.values && IsComplex(matrix.values->dtype);
-  Array values;
-  if (matrix.values) {
-    TG_ASSIGN_OR_RETURN(values, complex ? Convert<std::complex<double>>(*matrix.values)
-                                        : Convert<double>(*matrix.values));
-  }
-  const int numbers = matrix.values.has_value() + complex;
-  out << "%%MatrixMarket matrix coordinate " << std::array{"pattern", "real", "complex"}[numbers]
-      << " general\n"
-      << absl::StrCat(matrix.rows, " ", matrix.cols, " ", matrix.entries(), "\n");
-
-  const std::vector<int32_t> rows = RowIndicesOf(matrix);
-  const std::span parts = values.elements<double>();
-  WriteLines(out, matrix.entries(), 2 + numbers, [&](int64_t i, std::string& text) {
-    const int32_t row = rows[i] + 1, column = matrix.columns[i] + 1;
-    if (numbers == 0) AppendNumbers(text, row, column);
-    if (numbers == 1) AppendNumbers(text, row, column, parts[i]);
-    if (numbers == 2) AppendNumbers(text, row, column, parts[2 * i], parts[2 * i + 1]);
-  });
-  return absl::OkStatus();
 }
 
 }  // namespace tilegraph::formats

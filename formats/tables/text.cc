@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <future>
 #include <queue>
+#include <utility>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/numbers.h"
@@ -79,28 +80,41 @@ std::optional<double> ParseDecimalComma(std::string_view text) {
   return ParseNumber({spelled, text.size()});
 }
 
-void WriteLines(std::ostream& out, int64_t count, int64_t fields,
-                absl::FunctionRef<void(int64_t, std::string&)> append) {
+void WriteParts(std::ostream& out, int64_t count, int64_t fields,
+                absl::FunctionRef<void(int64_t, int64_t, std::string&)> append) {
   constexpr int64_t kPartFields = 1 << 15, kUsualFieldBytes = 12;
   constexpr size_t kPartsAhead = 16;
   const int64_t step = 1 + kPartFields / fields;
-  const auto format = [&](int64_t first) {
-    std::string text;
-    text.reserve(kPartFields * kUsualFieldBytes);
-    for (int64_t line = first; line < std::min(first + step, count); ++line) {
+  // This thread writes each part while others format the next ones.
+  std::queue<std::future<std::string>> parts;
+  int64_t next = 0;
+  const auto start_part = [&](std::string text) {
+    if (next >= count) return;
+    const int64_t begin = std::exchange(next, std::min(next + step, count));
+    parts.push(std::async(std::launch::async,
+                          [&append, begin, end = next, text = std::move(text)]() mutable {
+                            text.clear();
+                            text.reserve(kPartFields * kUsualFieldBytes);
+                            append(begin, end, text);
+                            return std::move(text);
+                          }));
+  };
+  for (size_t i = 0; i < kPartsAhead; ++i) start_part({});
+  for (; out && !parts.empty(); parts.pop()) {
+    std::string text = parts.front().get();
+    out << text;
+    start_part(std::move(text));  // whose pages are mapped already
+  }
+}
+
+void WriteLines(std::ostream& out, int64_t count, int64_t fields,
+                absl::FunctionRef<void(int64_t, std::string&)> append) {
+  WriteParts(out, count, fields, [&](int64_t begin, int64_t end, std::string& text) {
+    for (int64_t line = begin; line < end; ++line) {
       append(line, text);
       text += '\n';
     }
-    return text;
-  };
-  // This thread writes each part while others format the next ones.
-  std::queue<std::future<std::string>> parts;
-  for (int64_t first = 0; out && (first < count || !parts.empty()); parts.pop()) {
-    for (; first < count && parts.size() < kPartsAhead; first += step) {
-      parts.push(std::async(std::launch::async, format, first));
-    }
-    out << parts.front().get();
-  }
+  });
 }
 
 }  // namespace tilegraph::formats

@@ -49,18 +49,18 @@ inline std::optional<double> ParseNumber(std::string_view text) {
 // "12,5". A number with a point is none.
 std::optional<double> ParseDecimalComma(std::string_view text);
 
-// Appends the fewest digits that give each value back, with blanks between the values.
-void AppendNumbers(std::string& out, auto... values) {
-  char digits[32 * sizeof...(values)];
-  char* end = digits;
-  ((end = std::to_chars(end, end + 31, values).ptr, *end++ = ' '), ...);
-  out.append(digits, end - 1 - digits);
+// Appends the fewest digits that give the value back.
+void AppendNumber(std::string& out, auto value) {
+  char digits[32];
+  out.append(digits, std::to_chars(digits, std::end(digits), value).ptr - digits);
 }
-
-void AppendNumber(std::string& out, auto value) { AppendNumbers(out, value); }
 
 // Writes `count` lines of about `fields` fields, which append(line, text) formats on all cores.
 void WriteLines(std::ostream& out, int64_t count, int64_t fields,
                 absl::FunctionRef<void(int64_t, std::string&)> append);
+
+// The same where append(begin, end, text) formats many lines at a time, and ends each.
+void WriteParts(std::ostream& out, int64_t count, int64_t fields,
+                absl::FunctionRef<void(int64_t, int64_t, std::string&)> append);
 
 }  // namespace tilegraph::formats
