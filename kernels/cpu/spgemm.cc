@@ -17,6 +17,7 @@ constexpr int64_t kParallelTerms = 1 << 15;
 constexpr int64_t kChunkTerms = 1 << 11;             // what a thread takes at a time, on average
 constexpr int64_t kScannedColumnsPerTerm = 1 << 16;  // beyond this, sorting the terms is quicker
 constexpr int kFewTerms = 8;
+constexpr int kLookahead = 12;              // entries of A between a prefetch and its use
 constexpr int64_t kDenseColumns = 1 << 22;  // bounds a thread's array
 
 // Clears one word of a bitmap, and visits the positions that it held in ascending order.
@@ -46,6 +47,7 @@ class RowAccumulator {
     const CsrView &a = args_.a, &b = args_.b;
     int32_t low = b.cols, high = 0;
     for (int32_t i = a.offsets[row_]; i < a.offsets[row_ + 1]; ++i) {
+      Prefetch(i);
       const int32_t begin = b.offsets[a.columns[i]], end = b.offsets[a.columns[i] + 1];
       if (begin == end) continue;
       low = std::min(low, b.columns[begin]);
@@ -55,6 +57,19 @@ class RowAccumulator {
       AddSorted();
     } else {
       kWrites ? AddDense(low, high - low) : CountDense(low, high - low);
+    }
+  }
+
+  // Asks for the row of B that a later entry of A leads to, and for the place of one later still.
+  [[gnu::always_inline]] void Prefetch(int32_t entry) const {
+    const CsrView &a = args_.a, &b = args_.b;
+    if (entry + 2 * kLookahead >= a.entries) return;
+    __builtin_prefetch(b.offsets + a.columns[entry + 2 * kLookahead]);
+    const int32_t first = b.offsets[a.columns[entry + kLookahead]];
+    __builtin_prefetch(b.columns + first);
+    if (kWrites && b.values != nullptr) {
+      __builtin_prefetch(static_cast<const T*>(b.values) + first);
+      __builtin_prefetch(static_cast<const char*>(b.values) + first * sizeof(T) + 64);
     }
   }
 

@@ -60,12 +60,15 @@ class Multiplier {
   // The part of the width whose sums are in registers at once.
   template <int kVectors>
   struct Slab {
-    int start;
-    int last_lanes;
+    Slab(int start, int width)
+        : start(start), last_lanes(std::min(kLanes, width - start - (kVectors - 1) * kLanes)) {}
 
     int Lanes(int vector) const {
       return kLanes > 1 && vector == kVectors - 1 ? last_lanes : kLanes;
     }
+
+    int start;
+    int last_lanes;
   };
 
  public:
@@ -81,46 +84,44 @@ class Multiplier {
     std::span<const int32_t> rows = batch.rows;
     std::span<const Run> runs = batch.runs;
     const int32_t* columns = batch.columns.data();
-    const auto multiply = [&](size_t row_count, size_t run_count, bool lone) {
-      columns = MultiplyGroup({rows, runs, row_count, run_count, columns, lone});
-      rows = rows.subspan(row_count);
-      runs = runs.subspan(run_count);
-    };
     const size_t lone_rows = runs.size() - (batch.group_ends.empty() ? 0 : batch.group_ends.back());
     for (int32_t begin = 0; const int32_t end : batch.group_ends) {
-      multiply(std::min<size_t>(rows.size() - lone_rows, kGroupRows), end - begin, false);
+      const size_t count = std::min<size_t>(rows.size() - lone_rows, kGroupRows);
+      columns = ForEachSlab([&](auto slab) HWY_ATTR {
+        return MultiplyGroup(rows.first(count), runs.first(end - begin), columns, slab);
+      });
+      rows = rows.subspan(count);
+      runs = runs.subspan(end - begin);
       begin = end;
     }
     while (!rows.empty()) {
       const size_t count = std::min(rows.size(), kLoneRows);
-      multiply(count, count, true);
+      columns = ForEachSlab([&](auto slab) HWY_ATTR {
+        return MultiplyLoneRows(rows, runs.data(), count, columns, slab);
+      });
+      rows = rows.subspan(count);
+      runs = runs.subspan(count);
     }
     if (streams_) hwy::FlushStream();
   }
 
  private:
-  struct Group {
-    std::span<const int32_t> rows;  // to the end of the batch, as are the runs
-    std::span<const Run> runs;
-    size_t row_count, run_count;
-    const int32_t* columns;
-    bool lone;
-  };
-
-  // Returns the end of the group's columns.
-  const int32_t* MultiplyGroup(const Group& group) const {
-    int start = 0;
+  // Calls multiply(slab) across the width. Each call returns the end of the columns that it read.
+  template <typename Function>
+  HWY_INLINE const int32_t* ForEachSlab(const Function& multiply) const {
     if constexpr (kMostLanes == 1) {
-      return MultiplySlab<1>(group, start);
+      return multiply(Slab<1>(0, 1));
     } else {
-      const int32_t* end = group.columns;
-      while (start < args_.width) {
-        const int vectors = hwy::DivCeil(args_.width - start, kLanes);
-        end = vectors >= 8   ? MultiplySlab<8>(group, start)
-              : vectors >= 4 ? MultiplySlab<4>(group, start)
-              : vectors == 3 ? MultiplySlab<3>(group, start)
-              : vectors == 2 ? MultiplySlab<2>(group, start)
-                             : MultiplySlab<1>(group, start);
+      const int32_t* end = nullptr;
+      for (int start = 0, width = args_.width; start < width;) {
+        const int left = hwy::DivCeil(width - start, kLanes);
+        const int vectors = left >= 8 ? 8 : std::min(left, 4);
+        end = vectors == 8   ? multiply(Slab<8>(start, width))
+              : vectors == 4 ? multiply(Slab<4>(start, width))
+              : vectors == 3 ? multiply(Slab<3>(start, width))
+              : vectors == 2 ? multiply(Slab<2>(start, width))
+                             : multiply(Slab<1>(start, width));
+        start += vectors * kLanes;
       }
       return end;
     }
@@ -156,35 +157,35 @@ class Multiplier {
     if (!streams_) Prefetch(args_.y, row, slab);
   }
 
-  // Moves `start` past the slab, and returns the end of the group's columns.
   template <int kVectors>
-  HWY_NOINLINE const int32_t* MultiplySlab(const Group& group, int& start) const {
-    const Slab<kVectors> slab{start,
-                              std::min(kLanes, args_.width - start - (kVectors - 1) * kLanes)};
-    start += kVectors * kLanes;
+  HWY_NOINLINE const int32_t* MultiplyGroup(std::span<const int32_t> rows,
+                                            std::span<const Run> runs, const int32_t* columns,
+                                            Slab<kVectors> slab) const {
+    for (const int32_t row : rows) PrefetchRow(row, slab);
     Vector sums[kGroupRows][kVectors];
-    const int32_t* columns = group.columns;
+    columns = ReduceRuns(runs, columns, slab, sums);
+    for (size_t i = 0; i < rows.size(); ++i) Store(rows[i], slab, sums[i]);
+    return columns;
+  }
+
+  // The first `count` of the rows, which have a run each. The others are only prefetched.
+  template <int kVectors>
+  HWY_NOINLINE const int32_t* MultiplyLoneRows(std::span<const int32_t> rows, const Run* runs,
+                                               size_t count, const int32_t* columns,
+                                               Slab<kVectors> slab) const {
+    const Multiplier own = *this;  // which stays in registers, as no store to y could change it
     const auto* values = static_cast<const char*>(matrix_.values);
     const int64_t value_bytes = SizeOf(matrix_.value_type);
-    if (!group.lone) {
-      for (const int32_t row : group.rows.first(group.row_count)) PrefetchRow(row, slab);
-      columns = ReduceRuns(group.runs.first(group.run_count), columns, slab, sums);
-    }
-    for (size_t i = 0; i < group.row_count; ++i) {
-      Vector sum[kVectors];
-      if (group.lone) {
-        const size_t later = std::min(i + kRowLookahead, group.rows.size() - 1);
-        PrefetchRow(group.rows[later], slab);
-        if (kForm != Form::kOnes && values != nullptr) {
-          __builtin_prefetch(values + group.runs[later].first_value * value_bytes);
-        }
-        ReduceRun(group.runs[i], columns, slab, sum);
-        columns += group.runs[i].entries;
-      } else {
-#pragma GCC unroll 8
-        for (int v = 0; v < kVectors; ++v) sum[v] = sums[i][v];
+    for (size_t i = 0; i < count; ++i) {
+      const size_t later = std::min(i + kRowLookahead, rows.size() - 1);
+      own.PrefetchRow(rows[later], slab);
+      if (kForm != Form::kOnes && values != nullptr) {
+        __builtin_prefetch(values + runs[later].first_value * value_bytes);
       }
-      Store(group.rows[i], slab, sum);
+      Vector sums[kVectors];
+      own.ReduceRun(runs[i], columns, slab, sums);
+      columns += runs[i].entries;
+      own.Store(rows[i], slab, sums);
     }
     return columns;
   }
@@ -227,10 +228,7 @@ class Multiplier {
     const int64_t width = Width();
     const auto* scales = kPlain ? nullptr : static_cast<const Sum*>(args_.column_scale);
     const bool weighted = !kPlain && args_.weighted && matrix_.values != nullptr;
-#pragma GCC unroll 8
-    for (Vector& sum : sums) sum = Nothing();
-    Vector other = Nothing();  // takes turns with a single sum, so that additions overlap
-    for (int i = 0; i < run.entries; ++i) {
+    const auto add = [&](int i, Vector* into) HWY_ATTR __attribute__((always_inline)) {
       const int32_t later = columns[i + kLookahead];
       Prefetch(args_.x, later, slab);
       if (scales != nullptr) __builtin_prefetch(scales + later);
@@ -238,18 +236,31 @@ class Multiplier {
       Sum scale = kExtreme ? sign_ : 1;
       if (scales != nullptr) scale *= scales[columns[i]];
       if (weighted) scale *= WeightOf<Sum>(matrix_, run.first_value + i);
-      if (kForm == Form::kWeights)
+      if (kForm == Form::kWeights) {
         scale = static_cast<const float*>(matrix_.values)[run.first_value + i];
+      }
       const Vector factor = hn::Set(Tag(), scale);
 #pragma GCC unroll 8
       for (int v = 0; v < kVectors; ++v) {
         const Vector term = LoadWidened(Tag(), source + v * kLanes, slab.Lanes(v));
-        sums[v] =
-            kExtreme ? Largest(sums[v], hn::Mul(factor, term)) : hn::MulAdd(factor, term, sums[v]);
+        into[v] =
+            kExtreme ? Largest(into[v], hn::Mul(factor, term)) : hn::MulAdd(factor, term, into[v]);
       }
-      if (kVectors == 1) std::swap(sums[0], other);
+    };
+#pragma GCC unroll 8
+    for (Vector& sum : sums) sum = Nothing();
+    int i = 0;
+    if (kVectors == 1 && run.entries >= 4) {  // additions to one sum would wait for each other
+      Vector b = Nothing(), c = b, d = b;
+      for (; i + 4 <= run.entries; i += 4) {
+        add(i, sums);
+        add(i + 1, &b);
+        add(i + 2, &c);
+        add(i + 3, &d);
+      }
+      sums[0] = Join(Join(sums[0], b), Join(c, d));
     }
-    if (kVectors == 1) sums[0] = Join(sums[0], other);
+    for (; i < run.entries; ++i) add(i, sums);
   }
 
   template <int kVectors>

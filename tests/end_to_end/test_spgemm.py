@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.io
 from scipy import sparse
+from tests.end_to_end.accuracy import assert_close
 
 import tilegraph
 
@@ -46,7 +47,7 @@ def assert_same(actual, expected, bound=0.0):
     assert actual.shape == expected.shape
     np.testing.assert_array_equal(actual.indptr, expected.indptr)
     np.testing.assert_array_equal(actual.indices, expected.indices)
-    assert np.linalg.norm(actual.data - expected.data) <= bound * np.linalg.norm(expected.data)
+    assert_close(actual.data, expected.data, bound)
 
 
 @pytest.mark.parametrize("dtype", BOUNDS)
@@ -245,7 +246,7 @@ def test_complex_spmm(client, dtype, bound):
             (client.spmm("complex", z, transpose=True), wide(a).T @ z),
         ]:
             assert served.dtype == dtype
-            assert np.linalg.norm(served - expected) <= bound * np.linalg.norm(expected)
+            assert_close(served, expected, bound)
     with pytest.raises(ValueError, match="complex"):
         client.spmm("complex", x.real)
     with pytest.raises(ValueError, match="no order"):
