@@ -41,8 +41,6 @@ struct HopperMma : RowPairSums<kSliceBytes> {
   static constexpr bool kCompiled = false;
 #endif
   using Layout = StageLayout<kSliceBytes>;
-  // The operands of one instruction must fit in the registers that a thread is launched with.
-  static constexpr int kInstructionBytes = 256;
   static constexpr int kSharedBytes = 227 << 10;
 
   __device__ static void TakeRegisters() { asm volatile("setmaxnreg.inc.sync.aligned.u32 200;"); }
@@ -61,7 +59,7 @@ struct HopperMma : RowPairSums<kSliceBytes> {
            kGroupBytes >> 4 << 32 | kSwizzle << 62;
   }
 
-  // Adds to the sums `d` of up to kInstructionBytes of the slice.
+  // Adds to the sums `d` of one instruction's part of the slice.
   __device__ static void Wgmma(float (*d)[4], const uint32_t* a, uint64_t b) {
     if constexpr (std::is_same_v<T, __half>) {  // NOLINT(bugprone-branch-clone): the asm differs
       TG_WGMMA_OF("f16")
@@ -72,6 +70,8 @@ struct HopperMma : RowPairSums<kSliceBytes> {
 
   template <int kParts>
   __device__ void Multiply(uint32_t stage, Cells<kParts> cells) {
+    // The operands of one instruction must fit in the registers that a thread is launched with.
+    constexpr int kInstructionBytes = 256;
 #pragma unroll
     for (int i = 0; i < kParts * kSteps; ++i) {
 #pragma unroll
