@@ -1,6 +1,7 @@
+find_package(hwy CONFIG REQUIRED)
 tilegraph_library(server_backend
   PUBLIC kernels server_base torch absl::cord absl::synchronization
-  PRIVATE absl::log $<TARGET_NAME_IF_EXISTS:CUDA::cudart>)
+  PRIVATE absl::log hwy::hwy_contrib $<TARGET_NAME_IF_EXISTS:CUDA::cudart>)
 target_compile_definitions(server_backend PRIVATE TILEGRAPH_CUDA=$<BOOL:${TILEGRAPH_CUDA}>)
 
 # The libtorch in PyTorch's wheels exports an older copy of part of std::filesystem, whose

@@ -12,10 +12,8 @@
 namespace tilegraph::backend {
 namespace {
 
-at::Tensor UploadSegments(const SparseMatrix& matrix, bool hubs) {
-  const auto segments = kernels::CutIntoSegments(matrix.host(), matrix.row_order(), hubs);
-  return matrix.device().Upload(segments.data(), {std::ssize(segments), sizeof(kernels::Segment)},
-                                at::kByte);
+at::Tensor SegmentsOf(const SparseMatrix& matrix, bool hubs) {
+  return HostTensor(kernels::CutIntoSegments(matrix.host(), matrix.row_order(), hubs));
 }
 
 // Grows or shrinks each head of the last dimension to `channels`. Zeros change no score.
@@ -29,13 +27,14 @@ at::Tensor WithChannels(const at::Tensor& tensor, int64_t heads, int64_t channel
 }  // namespace
 
 RowSegments::RowSegments(const SparseMatrix& matrix)
-    : of_hubs_(UploadSegments(matrix, true)), of_rows_(UploadSegments(matrix, false)) {}
+    : of_hubs_(matrix.device().ToDevice(SegmentsOf(matrix, true))),
+      of_rows_(matrix.device().ToDevice(SegmentsOf(matrix, false))) {}
 
 RowSegments::RowSegments(const Graph& graph, const SparseMatrix& matrix, bool transposed)
     : of_hubs_(graph.Derived(transposed ? "transposed hub segments" : "hub segments",
-                             [&] { return UploadSegments(matrix, true); })),
+                             [&] { return SegmentsOf(matrix, true); })),
       of_rows_(graph.Derived(transposed ? "transposed row segments" : "row segments",
-                             [&] { return UploadSegments(matrix, false); })) {}
+                             [&] { return SegmentsOf(matrix, false); })) {}
 
 kernels::Segments RowSegments::view() const {
   return {static_cast<const kernels::Segment*>(of_hubs_.const_data_ptr()), of_hubs_.size(0),

@@ -2,21 +2,14 @@
 
 #include <ATen/core/Tensor.h>
 
-#include <compare>
 #include <cstdint>
 #include <memory>
 #include <vector>
 
 #include "kernels/format/csr.h"
+#include "server/backend/entry.h"
 
 namespace tilegraph::backend {
-
-struct Entry {
-  int32_t row = 0;
-  int32_t col = 0;
-
-  auto operator<=>(const Entry&) const = default;
-};
 
 // One batch of changes to a graph, in row and column numbers. They apply in the order of the
 // fields, and every number lies within the grown matrix.

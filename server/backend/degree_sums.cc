@@ -44,6 +44,12 @@ void RowSums::Add(bool loop, double value) {
   last_loop = value;
 }
 
+void RowSums::Remove(bool loop, double value) {
+  --length;
+  weight -= value;
+  if (loop) *this = {.length = length, .weight = weight};
+}
+
 DegreeSums::DegreeSums(const kernels::Csr& matrix) : matrix_(&matrix) {
   const kernels::CsrView view = matrix.view();
   if (matrix.rows != matrix.cols || kernels::IsComplex(view.value_type)) return;

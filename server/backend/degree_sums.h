@@ -15,6 +15,8 @@ struct RowSums {
   double last_loop = 0;
 
   void Add(bool loop, double value);
+  // A row's loops all go together.
+  void Remove(bool loop, double value);
 };
 
 struct ColumnSums {

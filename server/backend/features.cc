@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "server/backend/room.h"
 #include "server/backend/run_on.h"
 
 namespace tilegraph::backend {
@@ -26,12 +27,11 @@ Features::Features(const Features& earlier, std::span<const Changes> batches)
 void Features::Overwrite(const at::Tensor& out, std::span<const int64_t> positions,
                          std::span<const Row* const> rows) const {
   if (rows.empty()) return;
-  const size_t row_bytes = base_.size(1) * base_.element_size();
   std::string packed;
-  packed.reserve(rows.size() * row_bytes);
+  packed.reserve(rows.size() * row_bytes());
   for (const Row* row : rows) {
-    packed.append(static_cast<const char*>(row->batch.const_data_ptr()) + row->index * row_bytes,
-                  row_bytes);
+    packed.append(static_cast<const char*>(row->batch.const_data_ptr()) + row->index * row_bytes(),
+                  row_bytes());
   }
   const int64_t count = std::ssize(rows);
   out.index_copy_(0, device_.Upload(positions.data(), count, at::kLong),
@@ -41,7 +41,11 @@ void Features::Overwrite(const at::Tensor& out, std::span<const int64_t> positio
 at::Tensor Features::All() const {
   if (changed_.empty()) return base_;
   return TensorOn(device_, all_, [&] {
-    at::Tensor all = base_.new_empty({rows_, base_.size(1)});
+    constexpr std::string_view kPurpose = "a copy of the features with their updates";
+    base::Reservation room = ReserveOrThrow(device_, rows_ * row_bytes(), kPurpose);
+    const base::Reservation uploads =
+        ReserveOrThrow(device_, changed_.size() * (row_bytes() + sizeof(int64_t)), kPurpose);
+    const at::Tensor all = base_.new_empty({rows_, base_.size(1)});
     all.narrow(0, 0, base_.size(0)).copy_(base_);
     std::vector<int64_t> positions;
     std::vector<const Row*> rows;
@@ -50,7 +54,7 @@ at::Tensor Features::All() const {
       rows.push_back(&row);
     });
     Overwrite(all, positions, rows);
-    return all;
+    return Holding(std::move(room), all);
   });
 }
 

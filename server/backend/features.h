@@ -20,7 +20,9 @@ class Features {
 
   const at::Tensor& base() const { return base_; }
   int64_t changed_rows() const { return changed_.size(); }
+  int64_t row_bytes() const { return base_.size(1) * base_.element_size(); }
 
+  // With changed rows it is a copy, which holds its own room in the device's budget.
   at::Tensor All() const;
   at::Tensor Of(std::span<const int32_t> nodes) const;
 

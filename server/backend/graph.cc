@@ -53,9 +53,8 @@ at::ScalarType Graph::feature_type() const {
   return features_ ? features_->base().scalar_type() : at::kFloat;
 }
 
-int64_t Graph::feature_row_bytes() const {
-  return feature_width() * c10::elementSize(feature_type());
-}
+int64_t Graph::feature_row_bytes() const { return features_ ? features_->row_bytes() : 0; }
+int64_t Graph::placed_feature_bytes() const { return features_ ? features_->base().nbytes() : 0; }
 
 Pending Graph::pending() const {
   Pending pending = matrix_->host().pending();

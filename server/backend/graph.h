@@ -45,6 +45,7 @@ class Graph {
   int64_t feature_width() const;                     // 0 without features
   at::ScalarType feature_type() const;
   int64_t feature_row_bytes() const;
+  int64_t placed_feature_bytes() const;  // without the rows that were added since
   Pending pending() const;
   // The matrix as it was prepared, without the changes: it tells the kernels and the tiles.
   const std::shared_ptr<const SparseMatrix>& base() const;
@@ -57,8 +58,8 @@ class Graph {
   std::shared_ptr<const kernels::Csr> HostMatrix() const;  // that of Matrix(); touches no device
   EdgeOrder UsersEdgeOrder() const;                        // of the entries of that matrix
   at::Tensor AllFeatures() const;                          // undefined if there are none
-  // What `make` derives from the matrix, and not from the features. It is complete on the device
-  // before any other thread gets it.
+  // What `make` derives on the host from the matrix, and not from the features. It is kept on the
+  // device, within its budget, and is complete there before any other thread gets it.
   at::Tensor Derived(std::string_view key, absl::FunctionRef<at::Tensor()> make) const;
 
   // A few nodes, at a cost that does not depend on the size of the graph.

@@ -15,9 +15,7 @@
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/eye.h>
-#include <ATen/ops/linalg_eigh.h>
 #include <ATen/ops/linalg_vector_norm.h>
-#include <ATen/ops/zeros.h>
 
 #include <algorithm>
 #include <cmath>
@@ -28,6 +26,8 @@
 #include "common/status.h"
 #include "kernels/algebra.h"
 #include "kernels/format/arithmetic.h"
+#include "server/backend/operands.h"
+#include "server/backend/projection.h"
 
 namespace tilegraph::backend {
 namespace {
@@ -57,10 +57,6 @@ int32_t StepsToGoal(int32_t steps, double before, double now, double goal, int32
   if (now >= before) return most;
   const double needed = steps * std::log(now / goal) / std::log(before / now);
   return static_cast<int32_t>(std::min<double>(std::ceil(needed) + 1, most));
-}
-
-std::vector<double> ToVector(const at::Tensor& host) {
-  return {host.const_data_ptr<double>(), host.const_data_ptr<double>() + host.numel()};
 }
 
 // One product: the basis vector `target` becomes M times `source`, orthogonal to the first `count`.
@@ -95,13 +91,6 @@ class LanczosPolynomial {
   double value_ = 1;
   double coupled_ = 0;  // the last beta times the value before
   bool passed_ = false;
-};
-
-// The eigenpairs of the projected matrix, largest first.
-struct RitzPairs {
-  std::vector<double> values;
-  std::vector<double> couplings;  // to the next basis vector; their magnitudes are the residuals
-  at::Tensor weights;             // on the host: row i makes pair i of the round's vectors
 };
 
 // The basis holds the locked vectors, then the round's, then the one to be multiplied next.
@@ -144,24 +133,26 @@ class Lanczos {
   // Returns the largest eigenvalue that was not locked before.
   absl::StatusOr<double> RunRound() {
     const int32_t capacity = std::min<int64_t>(CapacityFor(problem_.k), problem_.rows - locked());
-    projected_ = at::zeros({capacity + 1, capacity + 1}, at::kDouble);
-    size_ = kept_ = 0;
+    Projection round(capacity);
     TG_RETURN_IF_ERROR(StartAtRandom());
     int32_t steps = std::max(kFirstSteps, problem_.k);
     for (double before = 0;; before = residual_) {
-      steps = std::min(steps, capacity - size_);
-      TG_RETURN_IF_ERROR(Extend(steps));
-      const RitzPairs pairs = SolveProjected();
+      steps = std::min(steps, capacity - round.size());
+      TG_RETURN_IF_ERROR(Extend(round, steps));
+      const RitzPairs pairs = round.Solve();
+      norm_ = std::max({norm_, pairs.values.front(), -pairs.values.back()});
       const int32_t wanted = CountWanted(pairs.values);
-      residual_ =
-          std::abs(std::ranges::max(std::span(pairs.couplings).first(std::max(wanted, 1)), {},
-                                    [](double coupling) { return std::abs(coupling); }));
+      residual_ = 0;
+      for (const double coupling : std::span(pairs.couplings).first(std::max(wanted, 1))) {
+        residual_ = std::max(residual_, std::abs(coupling));
+      }
       if (residual_ <= LockTolerance()) {
         if (wanted > 0) Lock(pairs, wanted);
         return pairs.values.front();
       }
-      steps = StepsToGoal(steps, before > 0 ? before : norm_, residual_, LockTolerance(), size_);
-      if (size_ == capacity) Restart(pairs, wanted + (capacity - wanted) * 2 / 5);
+      steps =
+          StepsToGoal(steps, before > 0 ? before : norm_, residual_, LockTolerance(), round.size());
+      if (round.size() == capacity) Restart(round, pairs, wanted + (capacity - wanted) * 2 / 5);
     }
   }
 
@@ -174,12 +165,13 @@ class Lanczos {
     TG_RETURN_IF_ERROR(StartAtRandom());
     LanczosPolynomial above(values_.back() + Tolerance()), below(values_.back() - Tolerance());
     for (int32_t taken = 0;; taken += kProbeSteps) {
-      TG_ASSIGN_OR_RETURN(const auto steps, Take(kProbeSteps, [&](int32_t i) {
-                            return Step{.source = locked() + (taken + i) % kProbeVectors,
-                                        .target = locked() + (taken + i + 1) % kProbeVectors,
-                                        .first_coupled = locked(),
-                                        .count = locked() + kProbeVectors};
-                          }));
+      const auto step_at = [&](int32_t i) {
+        return Step{.source = locked() + (taken + i) % kProbeVectors,
+                    .target = locked() + (taken + i + 1) % kProbeVectors,
+                    .first_coupled = locked(),
+                    .count = locked() + kProbeVectors};
+      };
+      TG_ASSIGN_OR_RETURN(const auto steps, Take(kProbeSteps, step_at));
       for (const Coefficients& step : steps) {
         above.Advance(step);
         below.Advance(step);
@@ -191,20 +183,19 @@ class Lanczos {
   }
 
   // Takes this many steps of the round, and keeps those up to the first that leaves nothing new.
-  absl::Status Extend(int32_t count) {
-    TG_ASSIGN_OR_RETURN(const auto steps, Take(count, [&](int32_t i) {
-                          const int32_t source = locked() + size_ + i;
-                          // The first vector after a restart is coupled to all that were kept.
-                          const int32_t first_coupled = size_ + i == kept_ ? locked() : source - 1;
-                          return Step{source, source + 1, first_coupled, source + 2};
-                        }));
-    auto projected = projected_.accessor<double, 2>();
+  absl::Status Extend(Projection& round, int32_t count) {
+    const auto step_at = [&](int32_t i) {
+      const int32_t source = locked() + round.size() + i;
+      // The first vector after a restart is coupled to all that were kept.
+      const int32_t first_coupled = round.size() + i == round.kept() ? locked() : source - 1;
+      return Step{source, source + 1, first_coupled, source + 2};
+    };
+    TG_ASSIGN_OR_RETURN(const auto steps, Take(count, step_at));
     for (const auto [alpha, beta] : steps) {
       norm_ = std::max({norm_, std::abs(alpha), beta});
-      projected[size_][size_] = alpha;
-      ++size_;
-      if (beta <= LockTolerance() || locked() + size_ == problem_.rows) break;
-      projected[size_][size_ - 1] = beta;
+      const bool last = beta <= LockTolerance() || locked() + round.size() + 1 == problem_.rows;
+      round.Append(alpha, last ? 0 : beta);
+      if (last) break;
     }
     return absl::OkStatus();
   }
@@ -252,17 +243,6 @@ class Lanczos {
     return kernels::Run(args, device_.gpu(), context_);
   }
 
-  RitzPairs SolveProjected() {
-    const auto [values, vectors] =
-        at::linalg_eigh(projected_.narrow(0, 0, size_).narrow(1, 0, size_), "L");
-    RitzPairs pairs{.values = ToVector(values.flip(0)), .weights = vectors.t().flip(0)};
-    const double beta = projected_.accessor<double, 2>()[size_][size_ - 1];
-    const auto weights = pairs.weights.accessor<double, 2>();
-    for (int32_t i = 0; i < size_; ++i) pairs.couplings.push_back(beta * weights[i][size_ - 1]);
-    norm_ = std::max({norm_, pairs.values.front(), -pairs.values.back()});
-    return pairs;
-  }
-
   // How many of these would be among the k largest. A locked value wins a tie.
   int32_t CountWanted(std::span<const double> values) const {
     int32_t wanted = 0;
@@ -280,16 +260,10 @@ class Lanczos {
     basis_.narrow(0, first, weights.size(0)).copy_(combined);
   }
 
-  void Restart(const RitzPairs& pairs, int32_t keep) {
+  void Restart(Projection& round, const RitzPairs& pairs, int32_t keep) {
     Combine(locked(), pairs.weights.narrow(0, 0, keep));
-    basis_[locked() + keep].copy_(basis_[locked() + size_]);
-    projected_.zero_();
-    auto projected = projected_.accessor<double, 2>();
-    for (int32_t i = 0; i < keep; ++i) {
-      projected[i][i] = pairs.values[i];
-      projected[keep][i] = pairs.couplings[i];
-    }
-    size_ = kept_ = keep;
+    basis_[locked() + keep].copy_(basis_[locked() + round.size()]);
+    round.Restart(pairs, keep);
   }
 
   // Merges the first `count` pairs into the locked ones, of which the k largest stay.
@@ -314,8 +288,9 @@ class Lanczos {
     TG_RETURN_IF_ERROR(problem_.multiply(vectors, errors));
     errors.addcmul_(vectors, device_.Upload(values_.data(), locked(), at::kDouble), -1);
     const double unit = norm_ > 0 ? norm_ : 1;  // so that no square underflows
-    std::vector<double> residuals =
-        ToVector(device_.ToHost(at::linalg_vector_norm(errors.div_(unit), 2, 0)).mul(unit));
+    const at::Tensor norms =
+        device_.ToHost(at::linalg_vector_norm(errors.div_(unit), 2, 0)).mul(unit);
+    std::vector<double> residuals(DataOf<double>(norms), DataOf<double>(norms) + locked());
     residual_ = std::ranges::max(residuals);
     if (!(residual_ <= Tolerance())) return NotConverged();
     return Eigenpairs{values_, std::move(residuals), vectors, products_};
@@ -342,10 +317,6 @@ class Lanczos {
   double norm_;                 // a lower bound on ‖M‖₂, which soon comes close
   double residual_ = 0;         // the largest that was last seen
   int32_t products_ = 0;
-
-  at::Tensor projected_;  // M in the round's vectors and the next: the lower triangle, on the host
-  int32_t size_ = 0;      // of the round's vectors
-  int32_t kept_ = 0;      // how many of them the last restart left
 };
 
 }  // namespace

@@ -32,6 +32,10 @@ absl::StatusOr<LinearMap> LinearMap::Prepare(Device& device, const at::Tensor& w
                          .inputs = static_cast<int32_t>(weight.size(1)),
                          .outputs = static_cast<int32_t>(weight.size(0))});
   if (!kernels::HasLinearKernel(device.gpu(), type)) {
+    if (type != kernels::DType::kFloat32) {
+      const int64_t bytes = weight.numel() * kernels::SizeOf(type);
+      TG_ASSIGN_OR_RETURN(map.memory_, device.memory().Reserve(bytes, "the model"));
+    }
     map.weight_ = weight.to(TorchType(type)).t();
     return map;
   }

@@ -6,6 +6,8 @@
 
 #include "common/status.h"
 #include "kernels/algebra.h"
+#include "server/backend/folding.h"
+#include "server/backend/room.h"
 #include "server/backend/run_on.h"
 
 namespace tilegraph::backend {
@@ -51,13 +53,13 @@ absl::StatusOr<const LiveMatrix::Patch*> LiveMatrix::PatchFor(const at::Tensor& 
 absl::StatusOr<LiveMatrix::Patch> LiveMatrix::MakePatch(bool amend) const {
   constexpr std::string_view kPurpose = "the graph's pending changes";
   Device& device = base_->device();
-  auto [amended_rows, edits, rewritten_rows, rewritten] = host_.MakePatch(amend);
+  auto [amended_rows, edits, rewritten_rows, rewritten] = MakeHostPatch(host_, amend);
   Patch patch;
   if (!amended_rows.empty()) {
     TG_ASSIGN_OR_RETURN(
         patch.edits,
         DeviceCsr::Place(device, std::make_shared<const Csr>(std::move(edits)), kPurpose));
-    patch.amended_rows = device.Upload(amended_rows.data(), std::ssize(amended_rows), at::kInt);
+    patch.amended_rows = KeepOn(device, HostTensor(std::move(amended_rows)), kPurpose);
   }
   if (rewritten_rows.empty()) return patch;
   // Once they are more than a few, whole rows share columns with their neighbours in this order.
@@ -82,13 +84,13 @@ absl::Status LiveMatrix::Amend(const Patch& patch, const at::Tensor& x,
 }
 
 at::Tensor LiveMatrix::InverseLengths() const {
-  return TensorOn(base_->device(), inverse_lengths_, [&] {
+  return Derived("inverse row lengths", [&] {
     std::vector<double> inverses(host_.rows());
 #pragma omp parallel for if (host_.rows() > 1 << 16)
     for (int32_t row = 0; row < host_.rows(); ++row) {
       inverses[row] = 1.0 / std::max(1, host_.RowLength(row));
     }
-    return base_->device().Upload(inverses.data(), host_.rows(), at::kDouble);
+    return HostTensor(std::move(inverses));
   });
 }
 
@@ -130,11 +132,11 @@ absl::StatusOr<at::Tensor> LiveMatrix::Spmm(const at::Tensor& x, const SpmmOptio
 
 std::shared_ptr<const Csr> LiveMatrix::HostMatrix() const {
   if (!host_.changed()) return {base_, &base_->host()};
-  return folded_.Get([&] { return std::make_shared<const Csr>(host_.Fold()); });
+  return folded_.Get([&] { return std::make_shared<const Csr>(Fold(host_)); });
 }
 
 EdgeOrder LiveMatrix::UsersEdgeOrder() const {
-  return edge_order_.Get([&] { return host_.UsersEdgeOrder(); });
+  return edge_order_.Get([&] { return FoldEdgeOrder(host_); });
 }
 
 absl::StatusOr<MatrixPtr> LiveMatrix::Matrix() const {
@@ -160,7 +162,9 @@ at::Tensor LiveMatrix::Derived(std::string_view key, absl::FunctionRef<at::Tenso
   absl::ReleasableMutexLock lock(mutex_);
   const Lazy<at::Tensor>& lazy = derived_[std::string(key)];
   lock.Release();
-  return TensorOn(base_->device(), lazy, make);
+  Device& device = base_->device();
+  return TensorOn(device, lazy,
+                  [&] { return KeepOn(device, make(), absl::StrCat("the graph's ", key)); });
 }
 
 }  // namespace tilegraph::backend

@@ -34,7 +34,7 @@ class LiveMatrix {
   at::Tensor Derived(std::string_view key, absl::FunctionRef<at::Tensor()> make) const;
 
  private:
-  // LiveCsr::Patch on the device. Either part may be absent.
+  // A HostPatch on the device. Either part may be absent.
   struct Patch {
     at::Tensor amended_rows;
     DeviceCsr edits;
@@ -53,7 +53,6 @@ class LiveMatrix {
   Lazy<std::shared_ptr<const kernels::Csr>> folded_;
   Lazy<EdgeOrder> edge_order_;
   Lazy<std::shared_ptr<const SparseMatrix>> matrix_, transposed_;
-  Lazy<at::Tensor> inverse_lengths_;
   mutable absl::Mutex mutex_;
   mutable std::map<std::string, Lazy<at::Tensor>, std::less<>> derived_ ABSL_GUARDED_BY(mutex_);
 };

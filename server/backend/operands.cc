@@ -1,5 +1,7 @@
 #include "server/backend/operands.h"
 
+#include <ATen/ops/from_blob.h>
+
 #include <algorithm>
 #include <array>
 
@@ -23,5 +25,11 @@ absl::StatusOr<kernels::DType> KernelType(at::ScalarType type) {
 }
 
 at::ScalarType TorchType(kernels::DType type) { return kTorchTypes[static_cast<size_t>(type)]; }
+
+at::Tensor HostTensor(std::shared_ptr<const void> owner, const void* elements,
+                      at::IntArrayRef shape, at::ScalarType type) {
+  const auto keep_alive = [owner = std::move(owner)](void* /*elements*/) {};
+  return at::from_blob(const_cast<void*>(elements), shape, keep_alive, at::dtype(type));
+}
 
 }  // namespace tilegraph::backend

@@ -3,6 +3,9 @@
 #include <ATen/core/Tensor.h>
 
 #include <cstdint>
+#include <memory>
+#include <utility>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "kernels/format/spmm_args.h"
@@ -12,6 +15,21 @@ namespace tilegraph::backend {
 // The kernels' name for a float or complex type; INVALID_ARGUMENT for any other.
 absl::StatusOr<kernels::DType> KernelType(at::ScalarType type);
 at::ScalarType TorchType(kernels::DType type);
+
+// A tensor in host memory that views `elements`, which `owner` keeps alive.
+at::Tensor HostTensor(std::shared_ptr<const void> owner, const void* elements,
+                      at::IntArrayRef shape, at::ScalarType type);
+
+// The same for a vector, which it takes over: [size] of numbers, or [size, bytes] of records.
+template <typename T>
+at::Tensor HostTensor(std::vector<T> elements) {
+  const auto owner = std::make_shared<const std::vector<T>>(std::move(elements));
+  if constexpr (std::is_arithmetic_v<T>) {
+    return HostTensor(owner, owner->data(), std::ssize(*owner), c10::CppTypeToScalarType<T>::value);
+  } else {
+    return HostTensor(owner, owner->data(), {std::ssize(*owner), sizeof(T)}, at::kByte);
+  }
+}
 
 // The tensor as kernels take it, contiguous and aligned. An undefined one stays so.
 inline at::Tensor KernelReady(const at::Tensor& tensor) {

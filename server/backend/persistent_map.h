@@ -41,20 +41,12 @@ class PersistentMap {
   }
 
   // The key's value, made if it is absent. Valid until this map is copied.
-  Value& Edit(int32_t key) {
-    static std::atomic<uint64_t> owners = 0;
-    if (owner_ == 0) owner_ = ++owners;
-    for (; !Covers(key); ++height_) {
-      if (root_ == nullptr) continue;
-      std::shared_ptr<Node> lower = std::exchange(root_, nullptr);
-      Own<Branch>(root_).children[0] = std::move(lower);
-    }
-    std::shared_ptr<Node>* slot = &root_;
-    for (int level = height_; level > 0; --level) {
-      slot = &Own<Branch>(*slot).children[Digit(key, level)];
-    }
-    size_ += *slot == nullptr;
-    return Own<Leaf>(*slot).value;
+  Value& Edit(int32_t key) { return Own<Leaf>(SlotFor(key)).value; }
+
+  // Unlike an assignment to Edit(key), it does not copy the old value first.
+  void Set(int32_t key, Value value) {
+    std::shared_ptr<Node>& slot = SlotFor(key);
+    slot = std::make_shared<Leaf>(Leaf{{owner_.load()}, std::move(value)});
   }
 
   // Calls visit(key, value) in the order of the keys.
@@ -79,6 +71,23 @@ class PersistentMap {
 
   static int Digit(int32_t key, int level) { return (key >> kBits * (level - 1)) % kFanOut; }
   bool Covers(int32_t key) const { return int64_t{key} >> kBits * height_ == 0; }
+
+  // The place of the key's leaf, on a path that this map owns. The caller fills it.
+  std::shared_ptr<Node>& SlotFor(int32_t key) {
+    static std::atomic<uint64_t> owners = 0;
+    if (owner_ == 0) owner_ = ++owners;
+    for (; !Covers(key); ++height_) {
+      if (root_ == nullptr) continue;
+      std::shared_ptr<Node> lower = std::exchange(root_, nullptr);
+      Own<Branch>(root_).children[0] = std::move(lower);
+    }
+    std::shared_ptr<Node>* slot = &root_;
+    for (int level = height_; level > 0; --level) {
+      slot = &Own<Branch>(*slot).children[Digit(key, level)];
+    }
+    size_ += *slot == nullptr;
+    return *slot;
+  }
 
   template <typename Kind>
   Kind& Own(std::shared_ptr<Node>& slot) {

@@ -2,7 +2,6 @@
 
 #include <ATen/ops/empty.h>
 
-#include <span>
 #include <vector>
 
 #include "common/status.h"
@@ -18,13 +17,9 @@ at::ScalarType WorkType(const Device& device, const at::Tensor& x) {
   return device.gpu() ? x.scalar_type() : at::promoteTypes(x.scalar_type(), at::kFloat);
 }
 
-at::Tensor UploadTiles(const Graph& graph) {
-  const std::shared_ptr<const kernels::Csr> matrix = graph.HostMatrix();
-  const std::span<const int32_t> order = graph.base()->row_order();
-  const std::vector<kernels::ScoreTile> tiles =
-      kernels::CutIntoScoreTiles(*matrix, kernels::ExtendOrder(order, matrix->rows));
-  return graph.device().Upload(tiles.data(), {std::ssize(tiles), sizeof(kernels::ScoreTile)},
-                               at::kByte);
+at::Tensor ScoreTilesOf(const Graph& graph) {
+  const std::vector<int32_t> order = kernels::ExtendOrder(graph.base()->row_order(), graph.rows());
+  return HostTensor(kernels::CutIntoScoreTiles(*graph.HostMatrix(), order));
 }
 
 }  // namespace
@@ -45,11 +40,12 @@ EdgeScorer::EdgeScorer(const Graph& graph, const at::Tensor& x, const at::Tensor
       x_(KernelReady(x.to(WorkType(device_, x)))),
       y_(y.is_same(x) ? x_ : KernelReady(y.to(x_.scalar_type()))),
       scores_(at::empty({graph.entries()}, x_.options())) {
-  const at::Tensor tiles = graph.Derived("score tiles", [&] { return UploadTiles(graph); });
+  const at::Tensor tiles = graph.Derived("score tiles", [&] { return ScoreTilesOf(graph); });
   at::Tensor positions;
   if (const EdgeOrder order = graph.UsersEdgeOrder()) {
-    positions = graph.Derived(
-        "edge order", [&] { return device_.Upload(order->data(), std::ssize(*order), at::kInt); });
+    positions = graph.Derived("edge order", [&] {
+      return HostTensor(order, order->data(), std::ssize(*order), at::kInt);
+    });
   }
   args_ = kernels::SddmmArgs{
       .tiles = {DataOf<kernels::ScoreTile>(tiles), static_cast<size_t>(tiles.size(0))},

@@ -1,13 +1,13 @@
 #include "server/engine/dense.h"
 
 #include <ATen/ops/empty.h>
-#include <ATen/ops/from_blob.h>
 
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
 #include "common/status.h"
 #include "common/text_tensor.h"
+#include "server/backend/operands.h"
 
 namespace tilegraph::engine {
 namespace {
@@ -63,8 +63,7 @@ absl::StatusOr<Dense> DenseFromBytes(const Layout& layout, std::string bytes,
 
 Dense DenseSharing(std::shared_ptr<const void> owner, const void* elements, at::IntArrayRef shape,
                    at::ScalarType type) {
-  const auto keep_alive = [owner = std::move(owner)](void* /*elements*/) {};
-  return {at::from_blob(const_cast<void*>(elements), shape, keep_alive, at::dtype(type))};
+  return {backend::HostTensor(std::move(owner), elements, shape, type)};
 }
 
 Dense DenseFromElements(const void* elements, at::IntArrayRef shape, at::ScalarType type) {

@@ -78,13 +78,8 @@ absl::StatusOr<Dense> ExportFeatures(Call& call, const store::GraphVersion& grap
   if (nodes.feature_width() == 0) return Dense();
   const int64_t bytes = nodes.rows() * nodes.feature_row_bytes();
   const std::vector<int32_t> listed = RowsInListedOrder(graph.nodes);
-  TG_ASSIGN_OR_RETURN(Dense features,
-                      Compute(call, graph.device(), listed.empty() ? 0 : bytes, [&] {
-                        return listed.empty() ? nodes.AllFeatures() : nodes.FeaturesOf(listed);
-                      }));
-  // The graph's own tensor is shared, and may outlive the graph.
-  if (listed.empty()) features.reservation = graph.feature_memory;
-  return features;
+  return Compute(call, graph.device(), listed.empty() ? 0 : bytes,
+                 [&] { return listed.empty() ? nodes.AllFeatures() : nodes.FeaturesOf(listed); });
 }
 
 }  // namespace tilegraph::engine

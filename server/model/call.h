@@ -15,6 +15,7 @@ namespace tilegraph::model {
 // A model's weights on one device, for one type. Each is found by its place in Program::weights.
 struct Weights {
   std::vector<at::Tensor> exact;  // in float32
+  base::Reservation room;         // of the next, where they are copies
   std::vector<at::Tensor> typed;
   std::map<int, backend::LinearMap> linear_maps;
 };

@@ -39,6 +39,10 @@ absl::StatusOr<const Weights*> Model::State::WeightsOn(backend::Device& device,
     return &found->second;
   }
   Weights weights{.exact = exact_weights[&device]};
+  if (type != kernels::DType::kFloat32) {
+    const int64_t bytes = program.summary.weight_bytes / sizeof(float) * kernels::SizeOf(type);
+    TG_ASSIGN_OR_RETURN(weights.room, device.memory().Reserve(bytes, "the model in 16 bits"));
+  }
   // A run of its own, so that the copies are complete before another stream reads them.
   TG_RETURN_IF_ERROR(device.Run([&]() -> absl::Status {
     for (const formats::Array& array : std::span(program.weights).subspan(weights.exact.size())) {

@@ -4,19 +4,58 @@
 #include "server/backend/graph.h"
 
 namespace tilegraph::model {
+namespace {
+
+// Numbers nodes in the order that they are first seen.
+class Numbering {
+ public:
+  // `seen` gains each new node, so that a number is its position there.
+  Numbering(int32_t graph_nodes, std::vector<int32_t>& seen)
+      : graph_nodes_(graph_nodes), seen_(seen) {}
+
+  // Replaces each node with its number.
+  void Renumber(std::span<int32_t> nodes) {
+    const size_t most = seen_.size() + nodes.size();
+    if (most <= graph_nodes_ / kNodesPerHashed && of_all_.empty()) {
+      of_few_.reserve(most);
+      for (int32_t& node : nodes) node = Of(node, of_few_.try_emplace(node, kNew).first->second);
+      return;
+    }
+    if (of_all_.empty()) {
+      of_all_.assign(graph_nodes_, kNew);
+      for (int32_t number = 0; const int32_t node : seen_) of_all_[node] = number++;
+    }
+    for (int32_t& node : nodes) node = Of(node, of_all_[node]);
+  }
+
+ private:
+  static constexpr int32_t kNew = -1;
+  // Hashing a node takes as long as clearing the places of this many in an array.
+  static constexpr int32_t kNodesPerHashed = 32;
+
+  int32_t Of(int32_t node, int32_t& number) {
+    if (number == kNew) {
+      number = std::ssize(seen_);
+      seen_.push_back(node);
+    }
+    return number;
+  }
+
+  const int32_t graph_nodes_;
+  std::vector<int32_t>& seen_;
+  absl::flat_hash_map<int32_t, int32_t> of_few_;
+  std::vector<int32_t> of_all_;
+};
+
+}  // namespace
 
 std::optional<Neighborhood> Neighborhood::Expand(const backend::Graph& graph,
                                                  std::span<const int32_t> targets, int hops,
                                                  int64_t max_entries) {
   Neighborhood around;
-  absl::flat_hash_map<int32_t, int32_t> numbers;
+  Numbering numbering(graph.rows(), around.nodes_);
   const auto renumber = [&](std::span<int32_t> nodes) {
-    numbers.reserve(std::min<size_t>(numbers.size() + nodes.size(), graph.rows()));
-    for (int32_t& node : nodes) {
-      const auto [found, is_new] = numbers.try_emplace(node, around.nodes_.size());
-      if (is_new) around.nodes_.push_back(node);
-      node = found->second;
-    }
+    numbering.Renumber(nodes);
     around.counts_.push_back(around.nodes_.size());
   };
   around.targets_.assign(targets.begin(), targets.end());

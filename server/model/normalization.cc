@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "server/backend/operands.h"
 
 namespace tilegraph::model {
 namespace {
@@ -65,9 +66,10 @@ double LargestEntry(const Normalization& how, const backend::Graph& graph,
   return largest;
 }
 
-// [3, nodes] in one copy, padded so that each of the three is aligned for the kernels.
-at::Tensor UploadScales(const Normalization& how, const backend::Graph& graph,
-                        std::span<const int32_t> nodes) {
+// [3, nodes], so that one copy uploads them, and padded so that each of the three is aligned for
+// the kernels.
+at::Tensor AllScales(const Normalization& how, const backend::Graph& graph,
+                     std::span<const int32_t> nodes) {
   const int64_t count = std::ssize(nodes), stride = (count + 3) / 4 * 4;
   std::vector<float> all(3 * stride);
   const auto part = [&](int i) { return std::span(all).subspan(i * stride, count); };
@@ -84,7 +86,7 @@ at::Tensor UploadScales(const Normalization& how, const backend::Graph& graph,
     for (float& scale : rows) scale /= peak;
     for (float& scale : selves) scale /= peak;
   }
-  return graph.device().Upload(all.data(), {3, stride}, at::kFloat);
+  return backend::HostTensor(std::move(all)).view({3, stride});
 }
 
 }  // namespace
@@ -92,10 +94,10 @@ at::Tensor UploadScales(const Normalization& how, const backend::Graph& graph,
 Scales ScalesOf(const Normalization& normalization, Scope& scope) {
   const auto& [kind, weighted, reverse, unit_peak] = normalization;
   if (kind == Normalization::kNone) return {};
-  const at::Tensor all =
-      scope.PerNode(absl::StrCat(Normalization::kNames[kind], weighted ? " weighted" : "",
-                                 reverse ? " reverse" : "", unit_peak ? " unit peak" : ""),
-                    [&](auto nodes) { return UploadScales(normalization, scope.graph(), nodes); });
+  const at::Tensor all = scope.PerNode(
+      absl::StrCat(Normalization::kNames[kind], " scales", weighted ? " weighted" : "",
+                   reverse ? " reverse" : "", unit_peak ? " unit peak" : ""),
+      [&](auto nodes) { return AllScales(normalization, scope.graph(), nodes); });
   return {all[0], all[1], kind == Normalization::kSymmetric ? at::Tensor() : all[2]};
 }
 
@@ -111,9 +113,9 @@ at::Tensor ReceivedWeights(bool mean, Scope& scope) {
     for (const int32_t node : nodes) {
       weights.push_back(received(node, true) * (mean ? InverseOrZero(received(node, false)) : 1));
     }
-    return graph.device().Upload(weights.data(), std::ssize(weights), at::kFloat);
+    return backend::HostTensor(std::move(weights));
   };
-  return scope.PerNode(mean ? "mean weight" : "total weight", make);
+  return scope.PerNode(mean ? "mean weights" : "total weights", make);
 }
 
 }  // namespace tilegraph::model

@@ -72,7 +72,7 @@ class LocalBlocks final : public Scope {
 
   at::Tensor PerNode(std::string_view key, Make make) override {
     at::Tensor& made = per_node_[std::string(key)];
-    if (!made.defined()) made = make(around_.nodes());
+    if (!made.defined()) made = graph_.device().ToDevice(make(around_.nodes()));
     return made;
   }
 

@@ -42,8 +42,9 @@ class Scope {
   virtual absl::StatusOr<at::Tensor> Attend(int hops, bool reverse,
                                             const backend::AttentionOptions& options) = 0;
 
-  // What `make` derives from the structure of the graph for all the scope's nodes, made once for
-  // each key. The whole graph keeps it for later calls, so keys must come from a small fixed set.
+  // What `make` derives on the host from the structure of the graph for all the scope's nodes. It
+  // is made and put on the device once for each key. The whole graph keeps it for later calls, so
+  // keys must come from a small fixed set.
   using Make = absl::FunctionRef<at::Tensor(std::span<const int32_t> nodes)>;
   virtual at::Tensor PerNode(std::string_view key, Make make) = 0;
 

@@ -21,11 +21,11 @@ IdTable GraphVersion::ColumnIds() const {
 
 int64_t GraphVersion::device_bytes() const {
   const auto bytes = [](const Graph& part) { return part.base()->stats().device_bytes; };
-  return bytes(*matrix) + (graph != matrix ? bytes(*graph) : 0) + feature_memory->bytes();
+  return bytes(*matrix) + (graph != matrix ? bytes(*graph) : 0) + graph->placed_feature_bytes();
 }
 
 int64_t GraphVersion::host_bytes() const {
-  constexpr int64_t kPendingEdgeBytes = 200;  // mostly the records of the rows that they are in
+  constexpr int64_t kPendingEdgeBytes = 200;  // mostly the records of their rows and columns
   const auto bytes = [](const Graph& part) {
     return part.base()->host().bytes() + part.pending().edges * kPendingEdgeBytes;
   };

@@ -6,7 +6,6 @@
 
 #include "absl/status/statusor.h"
 #include "server/backend/graph.h"
-#include "server/base/memory_budget.h"
 #include "server/store/nodes.h"
 
 namespace tilegraph::store {
@@ -31,8 +30,6 @@ struct GraphVersion {
 
   // The entries that it had when its rows were last ordered.
   int64_t ordered_entries = 0;
-  // Shared with the versions that share the memory.
-  std::shared_ptr<const base::Reservation> feature_memory;
 
   // Of `matrix`: the items', the nodes', or plain numbers if it is not square.
   IdTable ColumnIds() const;

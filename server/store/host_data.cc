@@ -1,12 +1,12 @@
 #include "server/store/host_data.h"
 
-#include <ATen/ops/from_blob.h>
-
 #include <algorithm>
 #include <array>
 #include <utility>
 
 #include "common/status.h"
+#include "kernels/format/if_weighted.h"
+#include "server/backend/operands.h"
 
 namespace tilegraph::store {
 namespace {
@@ -51,21 +51,14 @@ formats::Array ToArray(const at::Tensor& tensor) {
 }
 
 at::Tensor ToTensor(const formats::Array& array) {
-  return at::from_blob(
-      const_cast<char*>(array.data.data()), array.shape, [owner = array.data](void*) {},
-      kTorchTypes[static_cast<size_t>(array.dtype)]);
+  return backend::HostTensor(std::make_shared<formats::Bytes>(array.data), array.data.data(),
+                             array.shape, kTorchTypes[static_cast<size_t>(array.dtype)]);
 }
 
 std::optional<formats::Array> Borrow(const kernels::Values& values) {
-  return std::visit(
-      []<typename Held>(const Held& held) -> std::optional<formats::Array> {
-        if constexpr (std::is_same_v<Held, std::monostate>) {
-          return std::nullopt;
-        } else {
-          return View(std::span(held));
-        }
-      },
-      values);
+  std::optional<formats::Array> array;
+  kernels::IfWeighted(values, [&](const auto& held) { array = View(std::span(held)); });
+  return array;
 }
 
 formats::Array Borrow(std::span<const int32_t> indices) { return View(indices); }

@@ -149,6 +149,11 @@ absl::StatusOr<IdTable> IdTable::With(const Ids& ids) const {
   return table;
 }
 
+IdTable IdTable::Compacted() const {
+  constexpr int64_t kIdsPerAddedId = 50;
+  return added_.size() > size_ / kIdsPerAddedId ? *Create(All()) : *this;
+}
+
 Nodes::Nodes(IdTable nodes) : nodes_(std::move(nodes)) {}
 
 Nodes::Nodes(IdTable users, IdTable items, std::span<const Side> added)
@@ -239,6 +244,13 @@ absl::StatusOr<Nodes> Nodes::With(const Ids& ids, Side side) const {
     next.Append({side, table(side).size() + i}, size() + i);
   }
   return next;
+}
+
+Nodes Nodes::Compacted() const {
+  Nodes compacted = *this;
+  compacted.nodes_ = nodes_.Compacted();
+  compacted.items_ = items_.Compacted();
+  return compacted;
 }
 
 }  // namespace tilegraph::store

@@ -42,6 +42,8 @@ class IdTable {
   // With `ids` at the end, at a cost that depends on them alone. Refuses an id that is taken and,
   // where ids are row numbers, one that is not the next.
   absl::StatusOr<IdTable> With(const Ids& ids) const;
+  // The same ids. If many were added, they now take as little room and time as the loaded ones.
+  IdTable Compacted() const;
 
  private:
   struct Loaded;
@@ -90,6 +92,7 @@ class Nodes {
   std::vector<Side> AddedSides() const;
 
   absl::StatusOr<Nodes> With(const Ids& ids, Side side) const;
+  Nodes Compacted() const;
 
  private:
   struct Place {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "common/status.h"
+#include "server/backend/room.h"
 #include "server/store/host_data.h"
 
 namespace tilegraph::store {
@@ -27,13 +28,6 @@ absl::StatusOr<Csr> Link(const Csr& matrix, const Nodes& nodes) {
   }
   return kernels::CsrFromCoordinates<int32_t>(nodes.size(), nodes.size(), rows, cols,
                                               kernels::Take(matrix.values, positions));
-}
-
-absl::StatusOr<std::shared_ptr<const base::Reservation>> ReserveFeatures(backend::Device& device,
-                                                                         int64_t bytes) {
-  TG_ASSIGN_OR_RETURN(base::Reservation memory,
-                      device.memory().Reserve(bytes, "the graph's features"));
-  return std::make_shared<const base::Reservation>(std::move(memory));
 }
 
 // Sets the version's two graphs from a matrix and from features that are on the device.
@@ -82,24 +76,18 @@ absl::StatusOr<std::shared_ptr<GraphVersion>> Place(const CheckedGraph& graph,
                                                              .nodes = graph.nodes,
                                                              .symmetric = graph.symmetric,
                                                              .oriented = graph.oriented});
-  const bool featured = graph.features.defined();
-  TG_ASSIGN_OR_RETURN(version->feature_memory,
-                      ReserveFeatures(device, featured ? graph.features.nbytes() : 0));
-  TG_RETURN_IF_ERROR(SetGraphs(*version, device, graph.matrix, graph.edge_order,
-                               featured ? device.ToDevice(graph.features) : at::Tensor(),
-                               graph.orders));
+  at::Tensor features = graph.features;
+  if (features.defined()) features = backend::KeepOn(device, features, "the graph's features");
+  TG_RETURN_IF_ERROR(
+      SetGraphs(*version, device, graph.matrix, graph.edge_order, features, graph.orders));
   if (!graph.prepare_on_first_use) TG_RETURN_IF_ERROR(Prepare(*version));
   return version;
 }
 
 absl::StatusOr<std::shared_ptr<GraphVersion>> Fold(const GraphVersion& graph) {
   auto folded = std::make_shared<GraphVersion>(graph);
+  folded->nodes = graph.nodes.Compacted();
   const backend::Pending pending = graph.graph->pending();
-  if (pending.feature_rows > 0) {
-    TG_ASSIGN_OR_RETURN(
-        folded->feature_memory,
-        ReserveFeatures(graph.device(), graph.graph->rows() * graph.graph->feature_row_bytes()));
-  }
   const at::Tensor features = graph.graph->AllFeatures();
   if (pending.edges == 0 && pending.nodes == 0) {
     folded->graph = Graph::Create(graph.graph->base(), features, graph.graph->UsersEdgeOrder());

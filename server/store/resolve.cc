@@ -4,6 +4,7 @@
 
 #include "common/status.h"
 #include "formats/repeats.h"
+#include "kernels/format/if_weighted.h"
 #include "server/store/batch.h"
 #include "server/store/host_data.h"
 
@@ -131,7 +132,7 @@ class Resolver {
   }
 
   absl::StatusOr<kernels::Values> WeightsOf(const Edges& edges) const {
-    at::Tensor weights = edges.weights;
+    const at::Tensor& weights = edges.weights;
     if (!weights.defined()) return kernels::Values();
     if (weights.dim() != 1 || weights.size(0) != SizeOf(edges.sources)) {
       return Invalid("the weights have shape ", c10::str(weights.sizes()), ", but there are ",
@@ -142,19 +143,18 @@ class Resolver {
       return Invalid("the weights are complex, but the matrix is real");
     }
     kernels::Values values = ToValues(type ? weights.to(backend::TorchType(*type)) : weights);
-    return std::visit(
-        [&]<typename Held>(Held& held) -> absl::StatusOr<kernels::Values> {
-          if constexpr (!std::is_same_v<Held, std::monostate>) {
-            if (const auto bad = std::ranges::find_if_not(held, IsFinite); bad != held.end()) {
-              return Invalid("the weight of the edge ", DescribeEdge(edges, bad - held.begin()),
-                             " is not a finite ", kernels::NameOf(*kernels::TypeOf(values)));
-            }
-            const typename Held::value_type one = 1;
-            if (std::ranges::count(held, one) != std::ssize(held)) return std::move(held);
-          }
-          return kernels::Values();
-        },
-        values);
+    std::optional<int64_t> first_bad;
+    bool all_ones = true;
+    kernels::IfWeighted(values, [&]<typename T>(const std::vector<T>& held) {
+      const auto bad = std::ranges::find_if_not(held, IsFinite);
+      if (bad != held.end()) first_bad = bad - held.begin();
+      all_ones = std::ranges::count(held, T(1)) == std::ssize(held);
+    });
+    if (first_bad) {
+      return Invalid("the weight of the edge ", DescribeEdge(edges, *first_bad),
+                     " is not a finite ", kernels::NameOf(*kernels::TypeOf(values)));
+    }
+    return all_ones ? kernels::Values() : std::move(values);
   }
 
   void AddReverses() {

@@ -1,17 +1,14 @@
 #include "server/store/store.h"
 
-#include <algorithm>
 #include <filesystem>
 #include <utility>
 
-#include "absl/strings/str_join.h"
 #include "common/status.h"
 #include "server/backend/run_on.h"
 #include "server/store/batch.h"
-#include "server/store/checked_graph.h"
 #include "server/store/data_folder.h"
+#include "server/store/loader.h"
 #include "server/store/repository_watcher.h"
-#include "server/store/residency.h"
 #include "server/store/shelf.h"
 #include "server/store/updater.h"
 
@@ -26,82 +23,34 @@ absl::Status Unservable(const absl::Status& cause) {
   return absl::IsDataLoss(cause) ? cause : absl::FailedPreconditionError(cause.message());
 }
 
+template <typename Version>
+std::shared_ptr<Version> As(std::string_view name, int64_t version, std::shared_ptr<Version> made) {
+  made->name = name;
+  made->version = version;
+  return made;
+}
+
 }  // namespace
 
 struct Store::Parts {
-  const std::vector<backend::Device*> devices;
   const StoreOptions options;
   const std::unique_ptr<DataFolder> folder;
+  const Loader loader;
   Shelf<GraphVersion> graphs{Kind::kGraph, options.on_retire};
   Shelf<ModelVersion> models{Kind::kModel, options.on_retire};
   Updater updater{graphs, *folder, options.limits};
   std::unique_ptr<RepositoryWatcher> watcher;
 
-  // Null if there is none of this name. An empty name means the one with the most free memory.
-  backend::Device* FindDevice(std::string_view name) const {
-    if (name.empty()) {
-      return *std::ranges::max_element(devices, {},
-                                       [](auto* one) { return one->memory().available(); });
-    }
-    const auto found = std::ranges::find(devices, name, &backend::Device::name);
-    return found == devices.end() ? nullptr : *found;
-  }
-
-  // `source` is a GraphSource or a snapshot.
-  template <typename Source>
-  absl::StatusOr<CheckedGraph> CheckFor(backend::Device& device, Source source) const {
-    return backend::RunOnHost(
-        [&] { return Check(std::move(source), options.limits, device.memory()); });
-  }
-
-  static absl::StatusOr<std::shared_ptr<GraphVersion>> MakeGraph(std::string_view name,
-                                                                 const CheckedGraph& checked,
-                                                                 backend::Device& device) {
-    TG_ASSIGN_OR_RETURN(auto graph, backend::RunOn(device, [&] { return Place(checked, device); }));
-    graph->name = name;
-    return graph;
-  }
-
-  absl::StatusOr<std::shared_ptr<ModelVersion>> MakeModel(std::string_view name,
-                                                          snapshot::Model files) const {
-    TG_ASSIGN_OR_RETURN(auto model, ModelVersion::Create(std::move(files), options.limits));
-    model->name = name;
-    // With several devices, the first request tells where the weights are needed.
-    if (devices.size() == 1) TG_RETURN_IF_ERROR(model->ReserveOn(*devices.front()));
-    return model;
-  }
-
-  absl::StatusOr<std::shared_ptr<GraphVersion>> ReadGraph(std::string_view name, int64_t version,
-                                                          const fs::path& path,
-                                                          std::string_view device = "") const {
-    TG_ASSIGN_OR_RETURN(snapshot::Graph stored, snapshot::ReadGraph(path));
-    backend::Device* const asked = FindDevice(device);
-    backend::Device& chosen = asked ? *asked : *FindDevice("");
-    TG_ASSIGN_OR_RETURN(const CheckedGraph checked, CheckFor(chosen, std::move(stored)));
-    TG_ASSIGN_OR_RETURN(auto graph, MakeGraph(name, checked, chosen));
-    graph->version = version;
-    return graph;
-  }
-
-  absl::StatusOr<std::shared_ptr<ModelVersion>> ReadModel(std::string_view name, int64_t version,
-                                                          const fs::path& path) const {
-    TG_ASSIGN_OR_RETURN(snapshot::Model files, snapshot::ReadModel(path));
-    TG_ASSIGN_OR_RETURN(auto model, MakeModel(name, std::move(files)));
-    model->version = version;
-    return model;
-  }
-
   absl::Status Restore(const Catalog::Item& item) {
     const fs::path path = folder->SnapshotFolder(item.snapshot);
     if (item.kind == Kind::kModel) {
-      TG_ASSIGN_OR_RETURN(const auto model, ReadModel(item.name, item.version, path));
-      models.Put(model, Origin::kRequest);
+      TG_ASSIGN_OR_RETURN(const auto model, loader.ReadModel(path));
+      models.Put(As(item.name, item.version, model), Origin::kRequest);
       return absl::OkStatus();
     }
-    TG_ASSIGN_OR_RETURN(const auto graph,
-                        ReadGraph(item.name, item.snapshot_version, path, item.device));
+    TG_ASSIGN_OR_RETURN(const auto graph, loader.ReadGraph(path, item.device));
     const auto turn = graphs.TakeTurn(item.name);
-    return updater.Replay(*graph, item);
+    return updater.Replay(*As(item.name, item.snapshot_version, graph), item);
   }
 
   template <typename Function>
@@ -110,14 +59,15 @@ struct Store::Parts {
   }
 
   template <typename Version, typename Read>
-  absl::Status ServePublished(Shelf<Version>& shelf, std::string_view name, const Read& read) {
+  absl::Status ServePublished(Shelf<Version>& shelf, std::string_view name, int64_t version,
+                              const Read& read) {
     TG_RETURN_IF_ERROR(base::CheckName(NameOf(shelf.kind()), name, options.limits));
     const auto turn = shelf.TakeTurn(name);
     if (shelf.OriginOf(name) == Origin::kRequest) {
       return absl::FailedPreconditionError("one of this name was loaded by request; drop that one");
     }
-    TG_ASSIGN_OR_RETURN(const auto version, read());
-    shelf.Put(version, Origin::kRepository);
+    TG_ASSIGN_OR_RETURN(const auto made, read());
+    shelf.Put(As(name, version, made), Origin::kRepository);
     return absl::OkStatus();
   }
 
@@ -125,8 +75,8 @@ struct Store::Parts {
     const auto load = [this](Kind kind, std::string_view name, int64_t version,
                              const fs::path& path) {
       return kind == Kind::kGraph
-                 ? ServePublished(graphs, name, [&] { return ReadGraph(name, version, path); })
-                 : ServePublished(models, name, [&] { return ReadModel(name, version, path); });
+                 ? ServePublished(graphs, name, version, [&] { return loader.ReadGraph(path); })
+                 : ServePublished(models, name, version, [&] { return loader.ReadModel(path); });
     };
     const auto unload = [this](Kind kind, std::string_view name) {
       OnShelf(kind, [&](auto& shelf) {
@@ -164,9 +114,10 @@ struct Store::Parts {
     return next;
   }
 
-  absl::StatusOr<GraphHandle> AddGraph(std::string_view name, const CheckedGraph& checked,
-                                       backend::Device& device, std::string_view asked_device) {
-    TG_ASSIGN_OR_RETURN(const auto graph, MakeGraph(name, checked, device));
+  absl::StatusOr<GraphHandle> AddGraph(std::string_view name,
+                                       const std::shared_ptr<GraphVersion>& graph,
+                                       std::string_view asked_device = "") {
+    graph->name = name;
     TG_ASSIGN_OR_RETURN(const DataFolder::Staged staged, StageGraph(*folder, *graph));
     return Commit(graphs, graph, staged, asked_device);
   }
@@ -205,7 +156,8 @@ absl::StatusOr<std::unique_ptr<Store>> Store::Open(std::vector<backend::Device*>
     return Invalid("the repository ", options.repository, " is not a folder");
   }
   TG_ASSIGN_OR_RETURN(std::unique_ptr<DataFolder> folder, DataFolder::Open(options.data_dir));
-  auto parts = std::make_unique<Parts>(std::move(devices), std::move(options), std::move(folder));
+  Loader loader(std::move(devices), options.limits);
+  auto parts = std::make_unique<Parts>(std::move(options), std::move(folder), std::move(loader));
   if (!parts->options.repository.empty()) {
     parts->watcher = std::make_unique<RepositoryWatcher>(
         parts->options.repository, parts->options.repository_interval, parts->ForRepository());
@@ -232,20 +184,15 @@ absl::Status Store::Restore() {
 absl::StatusOr<GraphHandle> Store::LoadGraph(std::string_view name, GraphSource source) {
   TG_RETURN_IF_ERROR(parts_->CheckChangeable(parts_->graphs, name));
   const std::string asked = source.device;
-  backend::Device* const device = parts_->FindDevice(asked);
-  if (device == nullptr) {
-    const auto add_name = [](std::string* out, const auto* one) { *out += one->name(); };
-    return Invalid("there is no device ", base::Quoted(asked), "; this server has ",
-                   absl::StrJoin(parts_->devices, ", ", add_name));
-  }
-  TG_ASSIGN_OR_RETURN(const CheckedGraph checked, parts_->CheckFor(*device, std::move(source)));
-  return parts_->AddGraph(name, checked, *device, asked);
+  TG_ASSIGN_OR_RETURN(const auto graph, parts_->loader.MakeGraph(std::move(source)));
+  return parts_->AddGraph(name, graph, asked);
 }
 
 absl::StatusOr<GraphHandle> Store::AddGraph(std::string_view name, const CheckedGraph& graph,
                                             backend::Device& device) {
   TG_RETURN_IF_ERROR(parts_->CheckChangeable(parts_->graphs, name));
-  return parts_->AddGraph(name, graph, device, "");
+  TG_ASSIGN_OR_RETURN(const auto made, Loader::MakeGraph(graph, device));
+  return parts_->AddGraph(name, made);
 }
 
 absl::StatusOr<GraphHandle> Store::UpdateGraph(std::string_view name, const Update& update,
@@ -266,7 +213,8 @@ absl::StatusOr<GraphHandle> Store::WhatIf(const GraphVersion& graph, const Updat
 
 absl::StatusOr<ModelHandle> Store::LoadModel(std::string_view name, snapshot::Model files) {
   TG_RETURN_IF_ERROR(parts_->CheckChangeable(parts_->models, name));
-  TG_ASSIGN_OR_RETURN(const auto model, parts_->MakeModel(name, std::move(files)));
+  TG_ASSIGN_OR_RETURN(const auto model, parts_->loader.MakeModel(std::move(files)));
+  model->name = name;
   const auto write = [&](const fs::path& path) { return snapshot::Write(path, model->files); };
   TG_ASSIGN_OR_RETURN(const DataFolder::Staged staged,
                       parts_->folder->Stage(Kind::kModel, name, write));

@@ -30,13 +30,14 @@ constexpr int64_t kLeastRefusedLogBytes = 256 << 20;
 constexpr int kMostCatchUpRounds = 8;
 constexpr int64_t kSmallCatchUpBytes = 64 << 10;
 
-// Freeing what such a batch has replaced takes long enough to be worth a thread.
+// Freeing what such a batch has replaced of such a backlog takes long enough to be worth a thread.
 constexpr int64_t kLargeBatchBytes = 8 << 10;
+constexpr int64_t kLargeBacklogBytes = 64 << 10;
 
 constexpr absl::Duration kRestAfterFailure = absl::Seconds(1);
 
 int64_t BytesOf(const GraphVersion& graph) {
-  return graph.matrix->base()->host().bytes() + graph.feature_memory->bytes();
+  return graph.matrix->base()->host().bytes() + graph.graph->placed_feature_bytes();
 }
 
 int64_t BytesOf(std::span<const Batch> batches) {
@@ -128,13 +129,14 @@ absl::StatusOr<GraphHandle> Updater::Update(std::string_view name, const store::
       folder_.catalog().Append(name, next->version, record, options.id, fingerprint));
   shelf_.Put(next, Origin::kRequest);
 
-  if (batch.bytes() > kLargeBatchBytes) {
-    backlog->freeing =
-        std::async(std::launch::async, [old = std::move(current)]() mutable { old.reset(); });
-  }
+  const bool much_to_free = batch.bytes() > kLargeBatchBytes && backlog->bytes > kLargeBacklogBytes;
   backlog->bytes += batch.bytes();
   if (backlog->missed) backlog->missed->push_back(std::move(batch));
   ScheduleIfDue(*next, *backlog);
+  // Unlike std::launch::async alone, the default policy does not throw if no thread can be had.
+  if (much_to_free) {
+    backlog->freeing = std::async([old = std::move(current)]() mutable { old.reset(); });
+  }
   return next;
 }
 

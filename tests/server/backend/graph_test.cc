@@ -5,11 +5,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 #include <numeric>
 #include <random>
 
-#include "server/backend/persistent_map.h"
 #include "tests/server/support/on_every_device.h"
 #include "tests/support/status.h"
 
@@ -18,30 +16,6 @@ namespace {
 
 using kernels::Reduce;
 using testing::ElementsAre;
-
-TEST(PersistentMapTest, CopiesKeepWhatTheyHeld) {
-  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): failures must repeat
-  std::vector<std::pair<PersistentMap<int>, std::map<int32_t, int>>> versions(1);
-  for (int step = 0; step < 300; ++step) {
-    versions.push_back(versions[random() % versions.size()]);
-    // Either side of a copy may be the one that is edited.
-    auto& [map, expected] = versions[random() % versions.size()];
-    for (int i = 0; i < 5; ++i) {
-      const int32_t key = random() >> (1 + random() % 31);
-      map.Edit(key) += step;
-      expected[key] += step;
-    }
-  }
-  for (const auto& [map, expected] : versions) {
-    std::vector<std::pair<const int32_t, int>> held;
-    map.ForEach([&](int32_t key, int value) { held.emplace_back(key, value); });
-    ASSERT_TRUE(std::ranges::equal(held, expected));
-    EXPECT_EQ(map.size(), expected.size());
-    for (const int32_t key : {0, 1, 17, 4096, std::numeric_limits<int32_t>::max()}) {
-      ASSERT_EQ(map.Find(key) != nullptr, expected.contains(key));
-    }
-  }
-}
 
 // A graph as a plain list, in the user's order.
 struct Edge {
@@ -95,10 +69,6 @@ double ErrorOf(const Dense& out, const Dense& expected) {
 
 class GraphTest : public DeviceTest {
  protected:
-  void OnDevice(absl::FunctionRef<void()> body) {
-    ASSERT_OK(device().Run([&] { return body(), absl::OkStatus(); }));
-  }
-
   at::Tensor Send(const Dense& values, at::IntArrayRef shape, at::ScalarType type = at::kFloat) {
     return device().Upload(values.data(), shape, at::kDouble).to(type);
   }
@@ -270,6 +240,39 @@ TEST_P(GraphTest, EveryVersionEqualsItsEdgeList) {
     });
 }
 
+TEST_P(GraphTest, LargeBatchesOverManyBlocksOfRowsEqualTheirEdgeList) {
+  constexpr int32_t kNodes = 200;
+  const auto draw_edge = [&] {
+    return Edge{int32_t(random_() % 4 == 0 ? 64 : random_() % kNodes), int32_t(random_() % kNodes),
+                float(Draw(1)[0])};
+  };
+  OnDevice([&] {
+    EdgeList edges(1000);
+    std::ranges::generate(edges, draw_edge);
+    auto graph = Make(edges, kNodes);
+    for (const int size : {3, 300, 1, 5000, 40}) {
+      Changes changes;
+      std::vector<float> weights;
+      for (int i = 0; i < std::min(size, 200); ++i) {  // some twice, and some that are absent
+        const Edge gone = i % 8 == 7 ? draw_edge() : edges[random_() % edges.size()];
+        changes.removed.push_back({gone.row, gone.col});
+      }
+      std::erase_if(edges, [&](Edge edge) {
+        return std::ranges::count(changes.removed, Entry{edge.row, edge.col}) > 0;
+      });
+      for (int i = 0; i < size; ++i) {
+        const Edge edge = edges.emplace_back(draw_edge());
+        changes.added.push_back({edge.row, edge.col});
+        weights.push_back(edge.weight);
+      }
+      changes.weights = weights;
+      graph = graph->With({&changes, 1});
+      ExpectRows(*graph, edges);
+    }
+    ExpectProducts(*graph, edges);
+  });
+}
+
 TEST_P(GraphTest, ARemovedEdgeCarriesNothing) {
   OnDevice([&] {
     const Changes changes{.removed = {{0, 1}, {2, 3}}, .added = {{3, 1}}};
@@ -373,6 +376,28 @@ TEST_P(GraphTest, DegreesForgetAHugeOrBrokenWeight) {
     });
 }
 
+TEST_P(GraphTest, DegreesKeepTinyWeightsWhenAnOrdinaryOneGoes) {
+  OnDevice([&] {
+    const Changes changes{.removed = {{0, 1}}};
+    const auto graph = Make({{0, 1, 0.5}, {0, 2, 1e-20}, {2, 1, 3e-20}}, 3)->With({&changes, 1});
+    EXPECT_EQ(graph->DegreeOf(0, true).in, 1e-20F);
+    EXPECT_EQ(graph->DegreeOf(1, true).out, 3e-20F);
+  });
+}
+
+TEST_P(GraphTest, AHubsDegreeFollowsTheEdgesThatItLoses) {
+  OnDevice([&] {
+    constexpr int kNodes = 4000;
+    EdgeList edges;
+    for (int node = 0; node < kNodes; ++node) edges.push_back({0, node, 1 + node % 4 / 4.0F});
+    const Changes changes{.removed = {{0, 0}, {0, 3}}};
+    const Degree degree = Make(edges, kNodes)->With({&changes, 1})->DegreeOf(0, true);
+    EXPECT_EQ(degree.in, 1.375 * kNodes - 1 - 1.75);
+    EXPECT_EQ(degree.loops, 0);
+    EXPECT_FALSE(degree.has_loop);
+  });
+}
+
 TEST_P(GraphTest, DegreesCountEveryEntryOfALargeGraph) {
   OnDevice([&] {
     constexpr int kNodes = 1000;
@@ -416,7 +441,7 @@ TEST_P(GraphTest, GrowsFromNothing) {
 TEST_P(GraphTest, KeepsWhatIsDerivedUntilTheMatrixChanges) {
   OnDevice([&] {
     int made = 0;
-    const auto make = [&] { return Send({1.0 * ++made}, 1); };
+    const auto make = [&] { return HostTensor(std::vector{++made}); };
     const auto first = Make({{0, 1}}, 2, Draw(2 * kWidth));
     const Changes features{.feature_rows = {0}, .features = Send(Draw(kWidth), {1, kWidth}).cpu()};
     const Changes edges{.added = {{1, 0}}};

@@ -205,6 +205,36 @@ TEST_P(ForwardTest, ExpansionGivesUpPastItsBudget) {
   EXPECT_THAT(around->nodes(), ElementsAre(3, 1, 0, 2));
 }
 
+TEST_P(ForwardTest, ExpansionKeepsItsNumbersWhenItMeetsAHub) {
+  constexpr int kNodes = 500, kHub = 300;
+  std::vector<Edge> edges = {{kHub, 7}, {7, 7}};
+  std::vector<int32_t> expected = {7, kHub};
+  for (int node = 0; node < kNodes; ++node) {
+    edges.push_back({node, kHub});
+    if (node != 7 && node != kHub) expected.push_back(node);
+  }
+  const auto graph = MakeGraph(std::vector<float>(kNodes), edges);
+  const auto around = Neighborhood::Expand(*graph, std::array{7, 7}, 3, 2 * kNodes);
+  ASSERT_TRUE(around);
+  EXPECT_THAT(around->nodes(), testing::ElementsAreArray(expected));
+  const kernels::Csr block = around->Block(1);
+  EXPECT_THAT(block.Row(0), ElementsAre(0, 1));
+  for (int node = 0; node < kNodes; ++node) ASSERT_EQ(expected[block.Row(1)[node]], node);
+}
+
+TEST_P(ForwardTest, WeightsIn16BitsTakeTheirRoom) {
+  const auto graph = MakeGraph({0, 0}, {});
+  ASSERT_OK_AND_ASSIGN(const auto model, Load(Describe(R"({"op": "table", "table": "table"})")));
+  const auto forward = [&](kernels::DType type) {
+    return device().Run([&] { return model->Forward(*graph, {.type = type}).status(); });
+  };
+  const base::Reservation rest = AllBut(2 * sizeof(at::Half));
+  EXPECT_OK(forward(kernels::DType::kFloat16));
+  EXPECT_THAT(forward(kernels::DType::kBFloat16),
+              FailsWith(absl::StatusCode::kResourceExhausted, "the model in 16 bits"));
+  EXPECT_OK(forward(kernels::DType::kFloat32));
+}
+
 TEST_P(ForwardTest, RecommendsWhatIsNotLinkedEitherWay) {
   const auto graph = MakeGraph({1, 9, 8, 7, 6, 5, -1}, {{0, 1}, {2, 0}});
   const auto best = [&](int32_t node, const RecommendOptions& options) {
@@ -214,7 +244,7 @@ TEST_P(ForwardTest, RecommendsWhatIsNotLinkedEitherWay) {
     for (const Recommendation& entry : lists[1]) nodes.push_back(entry.node);
     return nodes;
   };
-  ASSERT_OK(device().Run([&] {
+  OnDevice([&] {
     EXPECT_THAT(best(0, {.k = 2}), ElementsAre(3, 4));
     EXPECT_THAT(best(0, {.k = 2, .include_neighbors = true}), ElementsAre(1, 2));
     EXPECT_THAT(best(1, {.k = 1}), ElementsAre(2));
@@ -222,8 +252,7 @@ TEST_P(ForwardTest, RecommendsWhatIsNotLinkedEitherWay) {
     const at::Tensor ends = device().Upload(std::array{1, 6, 2, 3}.data(), {2, 2}, at::kInt);
     const at::Tensor scores = LinkScores(&device(), graph->AllFeatures(), ends).value();
     EXPECT_TRUE(device().ToHost(scores).equal(at::tensor({72.0F, -7.0F})));
-    return absl::OkStatus();
-  }));
+  });
 }
 
 TEST_P(ForwardTest, RecommendsPastAHubsNeighbours) {
@@ -235,23 +264,21 @@ TEST_P(ForwardTest, RecommendsPastAHubsNeighbours) {
     if (node > kStrangers) edges.push_back({node, 0});
   }
   const auto graph = MakeGraph(x, edges);
-  ASSERT_OK(device().Run([&] {
+  OnDevice([&] {
     const auto lists = Recommend(*graph, graph->AllFeatures(), std::array{1, 0}, {.k = 1}).value();
     EXPECT_EQ(lists[0].at(0).node, kNodes - 1);
     EXPECT_EQ(lists[1].at(0).node, kStrangers);
-    return absl::OkStatus();
-  }));
+  });
 }
 
 TEST_P(ForwardTest, RecommendsANanScoreLast) {
   const auto graph = MakeGraph({1, NAN, -3, 2, NAN, 5}, {{0, 5}});
-  ASSERT_OK(device().Run([&] {
+  OnDevice([&] {
     const auto lists = Recommend(*graph, graph->AllFeatures(), std::array{0}, {.k = 3}).value();
     std::vector<float> scores;
     for (const Recommendation& entry : lists[0]) scores.push_back(entry.score);
     EXPECT_THAT(scores, ElementsAre(2, -3, -INFINITY));
-    return absl::OkStatus();
-  }));
+  });
 }
 
 }  // namespace

@@ -3,20 +3,23 @@
 #include <numeric>
 
 #include "absl/strings/str_join.h"
+#include "absl/time/clock.h"
+#include "formats/arrays/file.h"
 #include "formats/arrays/safetensors.h"
 #include "formats/node_ids.h"
+#include "kernels/format/if_weighted.h"
 
 namespace tilegraph::store {
 namespace {
+
+namespace fs = std::filesystem;
 
 std::string ShowEdges(const GraphVersion& version) {
   const auto matrix = version.matrix->HostMatrix();
   const backend::EdgeOrder order = version.matrix->UsersEdgeOrder();
   const bool bipartite = version.nodes.bipartite();
   const Ids rows = version.nodes.table().All();
-  const Ids cols = bipartite                      ? version.nodes.table(Side::kItems).All()
-                   : matrix->rows == matrix->cols ? rows
-                                                  : IdTable(matrix->cols).All();
+  const Ids cols = version.ColumnIds().All();
   Texts edges(matrix->entries());
   for (int32_t row = 0; row < matrix->rows; ++row) {
     for (int32_t i = matrix->offsets[row]; i < matrix->offsets[row + 1]; ++i) {
@@ -24,13 +27,9 @@ std::string ShowEdges(const GraphVersion& version) {
                         b = formats::IdText(cols, matrix->columns[i]);
       std::string& edge = edges[order ? (*order)[i] : i];
       edge = bipartite ? absl::StrCat(a, ">", b) : absl::StrCat(b, ">", a);
-      std::visit(
-          [&]<typename Held>(const Held& values) {
-            if constexpr (!std::is_same_v<Held, std::monostate>) {
-              if (values[i] != typename Held::value_type(1)) edge += "*" + c10::str(values[i]);
-            }
-          },
-          matrix->values);
+      kernels::IfWeighted(matrix->values, [&]<typename T>(const std::vector<T>& values) {
+        if (values[i] != T(1)) edge += "*" + c10::str(values[i]);
+      });
     }
   }
   return absl::StrJoin(edges, " ");
@@ -91,6 +90,19 @@ std::string Show(const Store& store) {
         absl::StrCat(model->name, " v", model->version, " x", factor, model->files.graph));
   }
   return absl::StrJoin(lines, "\n");
+}
+
+std::map<fs::path, std::string> FilesIn(const fs::path& folder) {
+  std::map<fs::path, std::string> files;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
+    if (entry.is_regular_file()) files[entry] = formats::ReadFile(entry.path()).value().view();
+  }
+  return files;
+}
+
+bool Eventually(absl::FunctionRef<bool()> condition) {
+  for (int i = 0; i < 6000 && !condition(); ++i) absl::SleepFor(absl::Milliseconds(5));
+  return condition();
 }
 
 void StoreFixture::Open(StoreOptions options) {

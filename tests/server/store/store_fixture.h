@@ -4,6 +4,7 @@
 #include <ATen/ops/from_blob.h>
 
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -37,6 +38,12 @@ std::string Show(const absl::StatusOr<GraphHandle>& graph);
 
 // The same for everything in a store.
 std::string Show(const Store& store);
+
+// The contents of each file under the folder.
+std::map<std::filesystem::path, std::string> FilesIn(const std::filesystem::path& folder);
+
+// Waits up to half a minute for what the store does in the background.
+bool Eventually(absl::FunctionRef<bool()> condition);
 
 class StoreFixture : public DeviceTest {
  protected:

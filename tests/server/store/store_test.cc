@@ -244,6 +244,38 @@ TEST_P(StoreTest, MemoryIsHeldUntilTheLastReaderLetsGo) {
   EXPECT_EQ(device().memory().used(), idle);
 }
 
+TEST_P(StoreTest, CompactionTakesOverTheCopyOfUpdatedFeatures) {
+  const int64_t idle = device().memory().used();
+  ASSERT_OK(store().LoadGraph("g", People()));
+  const Update update{.set_features = {.ids = Texts{"bo"}, .features = TensorOf<int>({8}, {1, 1})}};
+  const char* expected = "v2 bo>7 ann>bo ann>bo | ann=1 bo=8 7=3";
+  EXPECT_EQ(Show(store().UpdateGraph("g", update)), expected);
+  {
+    const base::Reservation rest = AllBut(0);
+    ASSERT_OK(store().Compact("g"));
+  }
+  EXPECT_EQ(Show(store().GetGraph("g")), expected);
+  EXPECT_EQ(device().memory().used(), idle + store().GetGraph("g").value()->device_bytes());
+}
+
+TEST_P(StoreTest, CompactionPacksAddedIdsAsTightlyAsLoadedOnes) {
+  Texts names;
+  for (int i = 0; i < 1000; ++i) names.push_back(absl::StrCat("node ", i));
+  const auto load = [&](const char* name, const Texts& ids) {
+    GraphSource source = EdgeSource(std::ssize(ids), {}, {});
+    source.ids = ids;
+    source.features.reset();
+    return store().LoadGraph(name, source).value();
+  };
+  load("grown", {names[0]});
+  ASSERT_OK(store().UpdateGraph("grown", {.add_nodes = {Texts(names.begin() + 1, names.end())}}));
+  ASSERT_OK(store().Compact("grown"));
+  ASSERT_OK_AND_ASSIGN(const GraphHandle grown, store().GetGraph("grown"));
+  EXPECT_EQ(grown->nodes.table().bytes(), load("whole", names)->nodes.table().bytes());
+  EXPECT_EQ(grown->nodes.table().All(), Ids(names));
+  EXPECT_THAT(grown->nodes.RowsOf(Texts{names[999], names[0]}).value(), ElementsAre(999, 0));
+}
+
 TEST_P(StoreTest, PlacesGraphsByFreeMemoryOrOnRequest) {
   const auto devices = backend::Device::Open(GetParam() == "cpu" ? "cpu:0,1" : "cuda:0,0",
                                              {.memory_bytes = 64 << 20})
@@ -291,13 +323,12 @@ TEST_P(StoreTest, CompactionLosesNoUpdateAndReadersSeeWholeBatches) {
   std::atomic<bool> done = false;
   const auto check = [&] {
     ASSERT_OK_AND_ASSIGN(const GraphHandle graph, store().GetGraph("g"));
-    ASSERT_OK(device().Run([&] {
+    OnDevice([&] {
       const int64_t n = graph->version;
       const at::Tensor x = graph->graph->AllFeatures();
       EXPECT_EQ(x.sum().item<float>(), n * (n + 1) / 2);
       EXPECT_EQ(graph->graph->Spmm(x).value().sum().item<float>(), 100 * (n - 1));
-      return absl::OkStatus();
-    }));
+    });
   };
   std::thread reader([&] {
     for (; !done; absl::SleepFor(absl::Milliseconds(1))) check();

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "kernels/find_gpus.h"
+#include "tests/support/status.h"
 
 namespace tilegraph {
 
@@ -22,6 +23,18 @@ backend::Device& DeviceTest::device() const {
   std::unique_ptr<backend::Device>& device = devices[GetParam()];
   if (!device) device = std::move(backend::Device::Open(GetParam()).value().front());
   return *device;
+}
+
+void DeviceTest::OnDevice(absl::FunctionRef<void()> body) const {
+  ASSERT_OK(device().Run([&] {
+    body();
+    return absl::OkStatus();
+  }));
+}
+
+base::Reservation DeviceTest::AllBut(int64_t bytes) const {
+  base::MemoryBudget& memory = device().memory();
+  return memory.Reserve(memory.available() - bytes, "the rest").value();
 }
 
 }  // namespace tilegraph

@@ -28,6 +28,11 @@ class DeviceTest : public testing::TestWithParam<std::string> {
  protected:
   // Shared by all the tests of the program.
   backend::Device& device() const;
+
+  // Device::Run for a body that makes its own assertions.
+  void OnDevice(absl::FunctionRef<void()> body) const;
+  // Takes the device's free memory, but for these bytes.
+  base::Reservation AllBut(int64_t bytes) const;
 };
 
 }  // namespace tilegraph

@@ -105,7 +105,7 @@ at::Tensor InFloat64(const kernels::Csr& matrix, const AttentionOptions& options
 
 class AttentionTest : public DeviceTest {
  protected:
-  absl::StatusOr<at::Tensor> OnDevice(const kernels::Csr& csr, AttentionOptions options) {
+  absl::StatusOr<at::Tensor> Attended(const kernels::Csr& csr, AttentionOptions options) {
     at::Tensor y;
     TG_RETURN_IF_ERROR(device().Run([&]() -> absl::Status {
       for (at::Tensor* tensor :
@@ -136,10 +136,10 @@ TEST_P(AttentionTest, MatchesFloat64AndRepeatsItsBits) {
       for (const auto& [type, bound] : types) {
         SCOPED_TRACE(absl::StrCat(score, " ", heads, "x", channels, " ", c10::toString(type)));
         const auto [matrix, options] = RandomProblem(random_, score, heads, channels, type);
-        ASSERT_OK_AND_ASSIGN(const at::Tensor y, OnDevice(matrix, options));
+        ASSERT_OK_AND_ASSIGN(const at::Tensor y, Attended(matrix, options));
         const at::Tensor expected = InFloat64(matrix, options);
         EXPECT_LE(y.sub(expected).norm().item<double>(), bound * expected.norm().item<double>());
-        EXPECT_TRUE(y.equal(*OnDevice(matrix, options)));
+        EXPECT_TRUE(y.equal(*Attended(matrix, options)));
       }
     }
   }
@@ -149,7 +149,7 @@ TEST_P(AttentionTest, KeepsANanToTheRowsThatReadIt) {
   for (const Score score : {Score::kAdditive, Score::kDynamic, Score::kDot}) {
     const auto [matrix, options] = RandomProblem(random_, score, 2, 5, at::kFloat);
     options.key[0].fill_(NAN);
-    ASSERT_OK_AND_ASSIGN(const at::Tensor y, OnDevice(matrix, options));
+    ASSERT_OK_AND_ASSIGN(const at::Tensor y, Attended(matrix, options));
     EXPECT_TRUE(y.isnan().any().item<bool>());
     EXPECT_TRUE(y.isnan().equal(InFloat64(matrix, options).isnan()));
   }
