@@ -78,6 +78,17 @@ absl::Status RunTiles(const Product& product, DeviceTiles tiles, const TileLaunc
   });
 }
 
+absl::Status RunProgram(const Product& product, DeviceProgram program, const LayoutSummary& summary,
+                        const Gpu& gpu, const Context& context, const Queue& queue) {
+  if (!product.args.weighted) program.values = nullptr;
+  const auto run = [&](auto kernel, const auto& launch) {
+    return WithSource(product, launch.pack, false, context, queue,
+                      [&](const Source& x) { return kernel(product, program, x, launch, queue); });
+  };
+  return IsNarrow(product.args) ? run(GatherNarrow, PlanNarrow(summary, product.args, gpu))
+                                : run(Gather, PlanGather(summary, product.args, gpu));
+}
+
 }  // namespace
 
 absl::StatusOr<DeviceLayout> DeviceLayout::Build(const Csr& matrix, const LayoutPlan& plan,
@@ -136,9 +147,8 @@ absl::Status DeviceLayout::Multiply(const SpmmArgs& args, const Gpu& gpu,
   const TileLaunch tile_launch = PlanTiles(summary_, args, gpu);
   const Tasks& schedule = schedules_[tile_launch.in_pairs ? 1 : 0];
   const auto partials = context.allocate(sum_bytes * schedule.partials * padded_width);
-  const bool plain_stores = padded_width == args.width && args.reduce == Reduce::kSum &&
-                            args.activation == Activation::kNone && args.row_scale == nullptr &&
-                            args.self == nullptr && args.bias == nullptr;
+  const bool plain_stores =
+      padded_width == args.width && args.reduce == Reduce::kSum && args.StoresAsIs();
   const Product product{args,         summary_.rows,  summary_.cols,
                         padded_width, partials.get(), plain_stores};
   // Only Hopper's code is certain to hold the instructions that overlapping needs.
@@ -147,12 +157,7 @@ absl::Status DeviceLayout::Multiply(const SpmmArgs& args, const Gpu& gpu,
     TG_RETURN_IF_ERROR(RunTiles(product, schedule.tiles, tile_launch, gpu.family, context, queue));
   }
   if (program_.bundles > 0) {
-    const GatherLaunch launch = PlanGather(summary_, args, gpu);
-    DeviceProgram program = program_;
-    if (!args.weighted) program.values = nullptr;
-    TG_RETURN_IF_ERROR(
-        WithSource(product, launch.pack, false, context, queue,
-                   [&](const Source& x) { return Gather(product, program, x, launch, queue); }));
+    TG_RETURN_IF_ERROR(RunProgram(product, program_, summary_, gpu, context, queue));
   }
   return Combine(product, schedule.split_rows, schedule.split_row_count,
                  PlanCombineTeam(schedule.split_row_count, schedule.most_partials, args), queue);

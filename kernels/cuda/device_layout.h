@@ -20,6 +20,7 @@ class DeviceLayout {
 
   absl::Status Multiply(const SpmmArgs& args, const Gpu& gpu, const Context& context) const;
 
+  const LayoutSummary& summary() const { return summary_; }
   int64_t bytes() const { return bytes_; }
   int64_t tile_cells() const { return tile_cells_; }
 

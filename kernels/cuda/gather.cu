@@ -1,6 +1,5 @@
 // The CUDA-core kernel: it runs a GatherProgram. A block's warps take neighbouring bundles, whose
 // rows share columns, so the L1 cache does here what a tile does on the Tensor Cores.
-#include "kernels/cuda/gather_vector.h"
 #include "kernels/cuda/strand.cuh"
 #include "kernels/format/arithmetic.h"
 
@@ -28,8 +27,7 @@ struct BundleQueue {
   // The batches of the next bundle that has any, or none at the end.
   __device__ int2 Claim(int slice) {
     while (true) {
-      const int bundle =
-          Uniform(Lane() == 0 ? atomicInc(&unclaimed[slice], kMaxExtent) : 0);
+      const int bundle = Uniform(Lane() == 0 ? atomicInc(&unclaimed[slice], kMaxExtent) : 0);
       if (bundle >= count) return {};
       if (offsets[bundle] < offsets[bundle + 1]) return {offsets[bundle], offsets[bundle + 1]};
     }
@@ -111,7 +109,6 @@ auto KernelFor(const Product& product, const DeviceProgram& program, const Sourc
 
 absl::Status Gather(const Product& product, const DeviceProgram& program, const Source& source,
                     const GatherLaunch& launch, const Queue& queue) {
-  if (SumsVector(product.args)) return GatherVector(product, program, queue);
   return WithElementType(product.args.type, [&]<typename T>(std::type_identity<T>) {
     const int64_t runs = DivideUp(program.bundles, launch.bundles_per_block);
     const int64_t slice_groups =

@@ -24,15 +24,14 @@ class GpuMatrix final : public PreparedMatrix {
         tiled_entries_(tiled_entries) {}
 
   absl::Status Spmm(const SpmmArgs& args, const Context& context) const override {
-    if (!HasTiles() || TilesCanRun(args, gpu_.family)) return layout_.Multiply(args, gpu_, context);
+    if (!HasTiles() || OnTiles(args)) return layout_.Multiply(args, gpu_, context);
     TG_ASSIGN_OR_RETURN(const DeviceLayout* untiled, Untiled(context));
     return untiled->Multiply(args, gpu_, context);
   }
 
   std::string_view KernelFor(const SpmmArgs& args) const override {
     constexpr std::array kNames = {"tile-volta", "tile-turing", "tile-ampere", "tile-hopper"};
-    return HasTiles() && TilesCanRun(args, gpu_.family) ? kNames[static_cast<size_t>(gpu_.family)]
-                                                        : "gather";
+    return OnTiles(args) ? kNames[static_cast<size_t>(gpu_.family)] : "gather";
   }
 
   std::span<const int32_t> row_order() const override { return row_order_; }
@@ -46,8 +45,11 @@ class GpuMatrix final : public PreparedMatrix {
 
  private:
   bool HasTiles() const { return tiled_entries_ > 0; }
+  bool OnTiles(const SpmmArgs& args) const {
+    return HasTiles() && UsesTiles(layout_.summary(), args, gpu_.family);
+  }
 
-  // For the products that Tensor Cores cannot do. Most graphs never meet one, so it is built late.
+  // For the products that do not suit tiles. Most graphs never meet one, so it is built late.
   absl::StatusOr<const DeviceLayout*> Untiled(const Context& context) const {
     const std::scoped_lock lock(untiled_mutex_);
     if (!untiled_) {

@@ -66,6 +66,9 @@ absl::Status ClearCounter(uint32_t* counter, const Queue& queue);
 absl::Status Gather(const Product& product, const DeviceProgram& program, const Source& source,
                     const GatherLaunch& launch, const Queue& queue);
 
+absl::Status GatherNarrow(const Product& product, const DeviceProgram& program,
+                          const Source& source, const NarrowLaunch& launch, const Queue& queue);
+
 // One family's tile kernel. X is packed if the launch says so.
 using MultiplyTiles = absl::Status(const Product& product, const DeviceTiles& tiles,
                                    const Source& source, const TileLaunch& launch,

@@ -32,6 +32,12 @@ struct SpmmArgs {
   const void* self_scale = nullptr;    // [rows]
   const void* bias = nullptr;          // [width]
   Activation activation = Activation::kNone;
+
+  // Whether the reduced rows go to y as they are.
+  constexpr bool StoresAsIs() const {
+    return row_scale == nullptr && self == nullptr && bias == nullptr &&
+           activation == Activation::kNone;
+  }
 };
 
 }  // namespace tilegraph::kernels

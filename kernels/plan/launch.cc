@@ -15,6 +15,14 @@ constexpr int64_t kFetchesToSplit = 32;  // where it only spares the tile kernel
 
 int64_t RowBytes(const SpmmArgs& args) { return int64_t{args.width} * SizeOf(args.type); }
 bool WholePackets(const SpmmArgs& args) { return RowBytes(args) % kPacketBytes == 0; }
+bool Adds(const SpmmArgs& args) {
+  return args.reduce == Reduce::kSum || args.reduce == Reduce::kMean;
+}
+
+bool PacksToGather(const LayoutSummary& layout, const SpmmArgs& args) {
+  return !WholePackets(args) && RowBytes(args) > kPacketBytes / 2 &&
+         layout.gathered_entries >= kFetchesToPack * layout.cols;
+}
 
 // The run of bundles, up to `longest`, that makes the blocks fill whole waves.
 int RunForWholeWaves(int64_t bundles, int64_t slices, int64_t longest, const Gpu& gpu) {
@@ -36,6 +44,7 @@ LayoutSummary Summarize(const Csr& matrix, const LayoutPlan& plan, const Layout&
           .tasks_dealt = schedules.size() > 1,
           .tile_columns = std::ranges::count_if(tiles.stages, fetches_x) * Tiles::kStageColumns,
           .bundles = std::ssize(program.bundle_offsets) - 1,
+          .batches = program.bundle_offsets.back(),
           .gathered_rows = std::ssize(plan.gathered_rows),
           .gathered_entries = matrix.entries() - plan.tiled_entries,
           .last_uses = std::transform_reduce(last_uses.begin(), last_uses.end(), int64_t{0},
@@ -47,9 +56,26 @@ int64_t PackedRowBytes(const SpmmArgs& args) {
   return RoundUp(bytes, std::min<int64_t>(std::bit_ceil<uint64_t>(bytes), kGatherSliceBytes));
 }
 
-bool TilesCanRun(const SpmmArgs& args, Family family) {
-  if (args.reduce == Reduce::kMax || args.reduce == Reduce::kMin) return false;
+bool UsesTiles(const LayoutSummary& layout, const SpmmArgs& args, Family family) {
+  // Tiles take as long for these as for a whole slice, and gathering is up to four times as fast. A
+  // layer, which has options, would gain too little of its model's time to repay a second layout.
+  const bool wasteful = layout.weighted_tiles && args.weighted ? IsNarrow(args) : args.width == 1;
+  if (!Adds(args) || (wasteful && args.StoresAsIs())) return false;
   return args.type == DType::kFloat16 || (args.type != DType::kFloat64 && TakesSplitFloats(family));
+}
+
+bool IsNarrow(const SpmmArgs& args) {
+  return Adds(args) && args.width <= 8 && RowBytes(args) <= 32;
+}
+
+NarrowLaunch PlanNarrow(const LayoutSummary& layout, const SpmmArgs& args, const Gpu& gpu) {
+  const int lanes = DivideUp(RowBytes(args), kPacketBytes);
+  // Long runs waste less of their last turn, and short ones give a small matrix enough warps.
+  const int64_t batches =
+      std::clamp<int64_t>(layout.batches / (24 * gpu.multiprocessors), 6 / lanes, 24);
+  return {.pack = PacksToGather(layout, args),
+          .strand_lanes = lanes,
+          .bundles_per_warp = static_cast<int>(DivideUp(batches * layout.bundles, layout.batches))};
 }
 
 GatherLaunch PlanGather(const LayoutSummary& layout, const SpmmArgs& args, const Gpu& gpu) {
@@ -58,8 +84,7 @@ GatherLaunch PlanGather(const LayoutSummary& layout, const SpmmArgs& args, const
   const bool long_rows = layout.gathered_entries >= 128 * layout.gathered_rows;
   // Wide rows that are aligned to four bytes load nearly as fast as they are.
   const bool awkward = slices <= 2 || RowBytes(args) % 4 != 0 || long_rows;
-  const bool pack = !WholePackets(args) && RowBytes(args) > kPacketBytes / 2 && awkward &&
-                    layout.gathered_entries >= kFetchesToPack * layout.cols;
+  const bool pack = awkward && PacksToGather(layout, args);
   // A slice that ends inside a cache line shares it with the next.
   const bool whole_lines = RowBytes(args) % kGatherSliceBytes == 0;
   if (small || long_rows) {

@@ -22,6 +22,7 @@ struct LayoutSummary {
   bool tasks_dealt = false;
   int64_t tile_columns = 0;
   int64_t bundles = 0;
+  int64_t batches = 0;
   int64_t gathered_rows = 0;
   int64_t gathered_entries = 0;
   int64_t last_uses = 0;  // each stands for a fetch from memory
@@ -39,6 +40,13 @@ struct GatherLaunch {
   bool tells_last_uses;  // so that L2 keeps the rows of X which are needed again soon
 };
 
+// Of the gather kernel for rows that leave much of a cache line empty.
+struct NarrowLaunch {
+  bool pack;
+  int strand_lanes;  // one for each packet of a row
+  int bundles_per_warp;
+};
+
 struct TileLaunch {
   bool pack;  // first copy X to rows that are whole packets, scaled, and split if it is float32
   int blocks;
@@ -51,9 +59,12 @@ struct TileLaunch {
 // In a packed copy of X, no row crosses more cache lines than it must.
 int64_t PackedRowBytes(const SpmmArgs& args);
 
-// Whether this family's Tensor Cores can compute such a product within its error bound.
-bool TilesCanRun(const SpmmArgs& args, Family family);
+// Whether a tiled matrix uses its tiles for this product, and not a gather program of all its rows.
+bool UsesTiles(const LayoutSummary& layout, const SpmmArgs& args, Family family);
 
+bool IsNarrow(const SpmmArgs& args);
+
+NarrowLaunch PlanNarrow(const LayoutSummary& layout, const SpmmArgs& args, const Gpu& gpu);
 GatherLaunch PlanGather(const LayoutSummary& layout, const SpmmArgs& args, const Gpu& gpu);
 TileLaunch PlanTiles(const LayoutSummary& layout, const SpmmArgs& args, const Gpu& gpu);
 

@@ -55,15 +55,29 @@ TEST(SelectFamily, ForcesOlderFamiliesOnly) {
   EXPECT_THAT(ParseFamily("pascal"), FailsWith(StatusCode::kInvalidArgument, "volta, turing"));
 }
 
-TEST(TilesCanRun, KeepsAllButFloat16OffOlderTensorCores) {
+TEST(UsesTiles, KeepsAllButFloat16OffOlderTensorCores) {
   for (const Family family : {kVolta, kTuring}) {
-    EXPECT_TRUE(TilesCanRun({.type = DType::kFloat16}, family));
-    EXPECT_FALSE(TilesCanRun({.type = DType::kFloat32}, family));
-    EXPECT_FALSE(TilesCanRun({.type = DType::kBFloat16}, family));
+    EXPECT_TRUE(UsesTiles({}, {.type = DType::kFloat16}, family));
+    EXPECT_FALSE(UsesTiles({}, {.type = DType::kFloat32}, family));
+    EXPECT_FALSE(UsesTiles({}, {.type = DType::kBFloat16}, family));
   }
-  EXPECT_TRUE(TilesCanRun({.type = DType::kFloat32}, kAmpere));
-  EXPECT_FALSE(TilesCanRun({.type = DType::kFloat64}, kHopper));
-  EXPECT_FALSE(TilesCanRun({.reduce = Reduce::kMax}, kHopper));
+  EXPECT_TRUE(UsesTiles({}, {.type = DType::kFloat32}, kAmpere));
+  EXPECT_FALSE(UsesTiles({}, {.type = DType::kFloat64}, kHopper));
+  EXPECT_FALSE(UsesTiles({}, {.reduce = Reduce::kMax}, kHopper));
+}
+
+TEST(UsesTiles, LeavesOneColumnToThemOnlyInALayer) {
+  constexpr float kBias = 1;
+  EXPECT_FALSE(UsesTiles({}, {.width = 1}, kHopper));
+  EXPECT_TRUE(UsesTiles({}, {.width = 1, .bias = &kBias}, kHopper));
+  EXPECT_TRUE(UsesTiles({}, {.width = 2}, kHopper));
+}
+
+TEST(UsesTiles, LeavesNarrowRowsToThemOnlyWithoutWeights) {
+  constexpr LayoutSummary kWeighted{.weighted_tiles = true};
+  EXPECT_FALSE(UsesTiles(kWeighted, {.width = 8}, kHopper));
+  EXPECT_TRUE(UsesTiles(kWeighted, {.width = 8, .weighted = false}, kHopper));
+  EXPECT_TRUE(UsesTiles(kWeighted, {.width = 9}, kHopper));
 }
 
 TEST(PlanTiles, GivesOnlyHopperWideSlices) {

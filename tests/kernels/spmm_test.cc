@@ -98,6 +98,7 @@ TEST_P(SpmmTest, MatchesFloat64OnEveryShape) {
       for (const DType type : kTypes) {
         Check(Plain(type, 8 << random_() % 5));
         Check(WithRandomOptions(Plain(type, 1 + random_() % 70)));
+        Check(WithRandomOptions(Plain(type, 2 + random_() % 7)));
         Check(WithRandomOptions(Plain(type, 1)));
       }
     }
@@ -127,7 +128,8 @@ TEST_P(SpmmTest, IsRightAtEveryWidth) {
                                      MatrixRecipe{"tiled", 140, 100, 40}, weighted}) {
     SCOPED_TRACE(recipe.name);
     Load(RandomMatrix(recipe, random_, recipe.distinct ? std::optional(kFloat32) : std::nullopt));
-    for (const int width : {1, 2, 3, 7, 16, 31, 32, 40, 47, 64, 100, 128, 129, 256, 600, 602}) {
+    for (const int width :
+         {1, 2, 3, 4, 7, 8, 16, 31, 32, 40, 47, 64, 100, 128, 129, 256, 600, 602}) {
       Check(Plain(kFloat32, width));
       Check(Plain(kFloat16, width));
       Check(WithRandomOptions(Plain(kTypes[random_() % 4], width)));
@@ -155,7 +157,8 @@ TEST_P(SpmmTest, IsRightOnThePathsOfLargeGraphs) {
   for (const auto& [recipe, value_type] : LargeShapes()) {
     SCOPED_TRACE(recipe.name);
     Load(RandomMatrix(recipe, random_, value_type));
-    for (const auto& [type, width] : {std::pair(kFloat32, 96), {kFloat16, 40}, {kBFloat16, 8}}) {
+    for (const auto& [type, width] :
+         {std::pair(kFloat32, 96), {kFloat16, 40}, {kBFloat16, 8}, {kFloat32, 7}, {kFloat64, 1}}) {
       Operands in = Plain(type, width);
       Check(in);
       for (const double poison : {NAN, INFINITY}) in.x[random_() % in.x.size()] = poison;
