@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/status.h"
+#include "server/backend/operands.h"
 #include "server/engine/cost.h"
 #include "server/engine/forward.h"
 #include "server/engine/operands.h"
@@ -18,21 +19,27 @@ struct Batch {
   std::vector<int32_t> sizes;  // empty for one graph
 };
 
-// A list of integers in [0, bound).
-absl::StatusOr<std::vector<int64_t>> Indices(Engine& engine, Call& call, std::string_view what,
-                                             const Dense& list, int64_t bound) {
-  TG_ASSIGN_OR_RETURN(const Dense host, OnHost(engine, call, list));
-  absl::StatusOr<store::Ids> ids = IdsFrom(host, engine.limits());
-  if (!ids.ok() || list.texts) {
+std::span<const int64_t> ElementsOf(const at::Tensor& list) {
+  return {backend::DataOf<int64_t>(list), static_cast<size_t>(list.numel())};
+}
+
+// A list of integers in [0, bound), as int64 on the host. An absent one is empty.
+absl::StatusOr<at::Tensor> Indices(Engine& engine, Call& call, std::string_view what,
+                                   const Dense& list, int64_t bound) {
+  if (!list.defined()) return backend::HostTensor(std::vector<int64_t>());
+  const at::ScalarType type = list.tensor.scalar_type();
+  if (list.tensor.dim() != 1 || (type != at::kInt && type != at::kLong)) {
     return Invalid("the ", what, " must be a list of int32 or int64, not ", list.Describe());
   }
-  auto& indices = std::get<std::vector<int64_t>>(*ids);
+  TG_ASSIGN_OR_RETURN(const Dense host, OnHost(engine, call, list));
+  at::Tensor wide = host.tensor.to(at::kLong);
+  const std::span indices = ElementsOf(wide);
   const auto bad = std::ranges::find_if(indices, [&](int64_t i) { return i < 0 || i >= bound; });
   if (bad != indices.end()) {
     return Invalid("item ", bad - indices.begin(), " of the ", what, " is ", *bad,
                    ", which is not in [0, ", bound, ")");
   }
-  return std::move(indices);
+  return wide;
 }
 
 absl::StatusOr<kernels::Values> Weights(Engine& engine, Call& call, const Dense& weights) {
@@ -70,12 +77,14 @@ absl::StatusOr<Batch> Assemble(Engine& engine, Call& call, const SmallGraphsRequ
   TG_ASSIGN_OR_RETURN(const auto targets, Indices(engine, call, "targets", request.targets, nodes));
   TG_ASSIGN_OR_RETURN(kernels::Values weights, Weights(engine, call, request.weights));
   TG_ASSIGN_OR_RETURN(kernels::Csr matrix, kernels::CsrFromCoordinates<int64_t>(
-                                               nodes, nodes, targets, sources, std::move(weights)));
+                                               nodes, nodes, ElementsOf(targets),
+                                               ElementsOf(sources), std::move(weights)));
   Batch batch{std::move(matrix)};
   if (request.batch.defined()) {
     TG_ASSIGN_OR_RETURN(const auto graph_of, Indices(engine, call, "batch", request.batch,
                                                      engine.limits().query_nodes.value));
-    TG_ASSIGN_OR_RETURN(batch.sizes, GraphSizes(graph_of, sources, targets));
+    TG_ASSIGN_OR_RETURN(batch.sizes,
+                        GraphSizes(ElementsOf(graph_of), ElementsOf(sources), ElementsOf(targets)));
   }
   return batch;
 }
@@ -88,10 +97,13 @@ absl::StatusOr<Dense> Run(Engine& engine, Call& call, backend::Device& device,
   const model::Model& model = *version.model;
   const int64_t rows = std::max<int64_t>(batch.matrix.rows, std::ssize(batch.sizes));
   const int64_t bytes = model.WorkBytes(rows, batch.matrix.entries(), request.precision);
-  std::shared_ptr<const backend::Graph> graph;  // until the device has finished with it
-  return Compute(call, device, bytes, [&]() -> absl::StatusOr<at::Tensor> {
-    TG_ASSIGN_OR_RETURN(auto matrix, model::TransientMatrix(device, std::move(batch.matrix)));
-    graph = backend::Graph::Create(std::move(matrix), features);
+  std::shared_ptr<const backend::Graph> graph;
+  TG_RETURN_IF_ERROR(call.Transfer(device, [&]() -> absl::Status {
+    TG_ASSIGN_OR_RETURN(const auto matrix, model::TransientMatrix(device, std::move(batch.matrix)));
+    graph = backend::Graph::Create(matrix, features);
+    return matrix->Prepare();
+  }));
+  return Compute(call, device, bytes, [&] {
     return model.Forward(*graph, {.type = request.precision, .graph_sizes = batch.sizes});
   });
 }
