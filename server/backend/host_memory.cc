@@ -89,6 +89,12 @@ class ReusingAllocator final : public c10::Allocator {
 
 }  // namespace
 
-void ReuseHostMemory() { c10::SetCPUAllocator(&ReusingAllocator::Get()); }
+void ReuseHostMemory() {
+  c10::SetCPUAllocator(&ReusingAllocator::Get());
+  // glibc reaches these values by itself, but only once it has freed a block that large. Until then
+  // it returns a transfer's buffers to the system after each chunk, and faults them in again.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 64 << 20);
+}
 
 }  // namespace tilegraph::backend
