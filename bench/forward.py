@@ -1,6 +1,6 @@
 """Times whole-graph forward in the real server, beside PyG on the same device.
 
-    python bench/forward.py --device cuda:0 --csv forward.csv          # the synthetic graphs
+    python bench/forward.py --device cuda:0 --chart forward.svg        # the synthetic graphs
     python bench/forward.py --device cpu ../shared/data/graphs/tolokers.npz
 
 Models are PyG's ready-made ones, with two layers of width 128 in float32; GAT has four heads. Our
@@ -12,17 +12,18 @@ cached), and its faster form counts.
 import argparse
 import csv
 import gc
-import math
-import statistics
 import warnings
 from collections.abc import Iterator
+from math import inf, nan
 from pathlib import Path
+from statistics import geometric_mean
 from typing import Any
 
 import scipy.sparse
 import standins
 import torch
 import torch_geometric.nn as pyg
+from charts import draw_bars
 from harness import SERVER, compute_ms, median_ms, running, wall_ms
 from models import serve
 from torch import Tensor
@@ -82,12 +83,12 @@ def time_pyg(model: torch.nn.Module, x: Tensor, edges: Tensor, repeats: int) -> 
     try:
         return median_ms(lambda: wall_ms(run), repeats), model(x, edges).cpu()
     except torch.OutOfMemoryError:
-        return math.inf, None
+        return inf, None
 
 
 def free_gigabytes(device: torch.device) -> float:
     if device.type != "cuda":
-        return math.nan
+        return nan
     gc.collect()  # or the last graph's tensors are freed in the middle of a measurement
     torch.cuda.empty_cache()
     return float(torch.cuda.mem_get_info(device)[0] / 1e9)
@@ -124,7 +125,7 @@ def measure(graph: str, arguments: argparse.Namespace) -> Iterator[dict[str, Any
             for edges in (edge_index, adjacency)
         )
         expected = second if first is None else first
-        error = math.nan if expected is None else (output - expected).norm() / expected.norm()
+        error = nan if expected is None else (output - expected).norm() / expected.norm()
         yield {
             "graph": Path(graph).stem,
             "model": name,
@@ -146,6 +147,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=7)
     parser.add_argument("--server", type=Path, default=SERVER)
     parser.add_argument("--csv", type=Path, help="also write the table here")
+    parser.add_argument("--chart", type=Path)
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
     torch.set_grad_enabled(False)
@@ -156,14 +158,15 @@ def main() -> None:
             for line in [[*row.values()]] if rows else [[*row], [*row.values()]]:
                 print("".join(f"{cell:<17}" for cell in line).rstrip(), flush=True)
             rows.append(row)
+    gains: dict[str, dict[str, float]] = {row["graph"]: {} for row in rows}
     for name in arguments.models:
-        gains = [
-            row["speedup"] for row in rows if row["model"] == name and row["speedup"] < math.inf
-        ]
-        if gains:
-            print(
-                f"{name}: {statistics.geometric_mean(gains):.2f}x, over {len(gains)} that PyG ran"
-            )
+        ran = {r["graph"]: r["speedup"] for r in rows if r["model"] == name and r["speedup"] < inf}
+        for graph, gain in ran.items():
+            gains[graph][name] = gain
+        if ran:
+            print(f"{name}: {geometric_mean(ran.values()):.2f}x, over {len(ran)} that PyG ran")
+    if arguments.chart:
+        draw_bars(gains, "Speed over PyG, where it has the memory to run", arguments.chart)
     if arguments.csv:
         with arguments.csv.open("w", newline="") as file:
             writer = csv.DictWriter(file, rows[0])

@@ -14,14 +14,16 @@ from pathlib import Path
 
 import scipy.sparse
 import torch
+from harness import BIN
 
 WIDTH = 128
 
 
-def our_microseconds(program: Path, files: list[Path]) -> list[float]:
+def our_microseconds(files: list[Path]) -> list[float]:
     with tempfile.NamedTemporaryFile("r") as results:
         options = ["--cpu", "--dtypes", "float32", "--widths", str(WIDTH), "--csv", results.name]
-        subprocess.run([program, "spmm", *files, *options], check=True, stdout=subprocess.DEVNULL)
+        command = [BIN / "tilegraph-bench", "spmm", *files]
+        subprocess.run([*command, *options], check=True, stdout=subprocess.DEVNULL)
         return [float(row["time_us"]) for row in csv.DictReader(results)]
 
 
@@ -37,13 +39,12 @@ def peer_microseconds(file: Path) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="+", type=Path, help="SciPy .npz matrices")
-    parser.add_argument("--program", type=Path, default="build/bin/tilegraph-bench")
     options = parser.parse_args()
     warnings.filterwarnings("ignore", "Sparse")
 
     print(f"{'graph':20}{'time_us':>12}{'scipy_us':>12}{'torch_us':>12}{'over faster':>13}")
     ratios = []
-    times = our_microseconds(options.program, options.files)
+    times = our_microseconds(options.files)
     for file, ours in zip(options.files, times, strict=True):
         peers = peer_microseconds(file)
         ratios.append(min(peers) / ours)

@@ -9,7 +9,7 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import geometric_mean
 
-import matplotlib.pyplot as plt
+from charts import draw_bars
 
 Row = dict[str, str]
 DTYPES = ("float32", "float16")
@@ -59,19 +59,12 @@ def print_widths(rows: list[Row]) -> None:
 
 
 def draw(graphs: dict[str, dict[str, Row]], path: Path) -> None:
-    names = sorted(graphs, key=lambda graph: speedup(graphs[graph][DTYPES[0]], "best_us"))
-    plt.rcParams["svg.fonttype"] = "none"
-    figure, axes = plt.subplots(figsize=(7, 6), layout="constrained")
-    for shift, dtype in zip((0.2, -0.2), DTYPES, strict=True):
-        ratios = [speedup(graphs[name][dtype], "best_us") for name in names]
-        bars = axes.barh([i + shift for i in range(len(names))], ratios, 0.4, label=dtype)
-        axes.bar_label(bars, fmt="%.1f", padding=2, fontsize=7)
-    axes.axvline(1, color="black", linewidth=0.8)
-    axes.set_yticks(range(len(names)), names)
-    axes.set_xlabel(f"Speed over the fastest peer, at width {PAR_WIDTH}")
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, loc="lower right")
-    figure.savefig(path)
+    ratios = {
+        graph: {dtype: speedup(row, "best_us") for dtype, row in by_type.items()}
+        for graph, by_type in graphs.items()
+    }
+    fastest_first = dict(sorted(ratios.items(), key=lambda item: -item[1][DTYPES[0]]))
+    draw_bars(fastest_first, f"Speed over the fastest peer, at width {PAR_WIDTH}", path)
 
 
 def main() -> None:

@@ -19,8 +19,7 @@ wire     An empty call through that interface, and the call's bytes at the measu
          A new graph that the server computes counts too: over the bus, and into fresh host memory.
 growth   Of the compute time where the reply gives it, and otherwise of that whole call.
 
-A gap is a computation slower than its peer, a call over twice its compute and wire together, or a
-computation that grows faster than its input. They are listed last, the worst first.
+It ends with the gaps that survey_report.py defines, the worst first.
 """
 
 import argparse
@@ -40,18 +39,14 @@ import torch
 from cases import Case, Workload, cases, serve_models
 from harness import BIN, SERVER, Server, best_ms, compute_ms, running, wall_ms
 from inputs import INPUTS
+from survey_report import GROWTH, INTERFACES, SHOWN, Row, print_gaps
 
-GROWTH = 10
 REPEATS = 2  # at least, after a first call
-INTERFACES = "c++", "python", "command", "oip"
-SHOWN = "compute_ms", "floor_ms", "peer_ms", "c++_wire_ms", *(f"{name}_ms" for name in INTERFACES)
 COLUMNS = [
     *("feature", "input", "nodes", "entries", "compute_ms", "floor_ms", "growth"),
     *("peer", "peer_ms", "difference"),
     *(f"{name}{part}_ms" for name in INTERFACES for part in ("", "_wire")),
 ]
-
-Row = dict[str, Any]
 
 
 @contextlib.contextmanager
@@ -162,33 +157,8 @@ class Survey:
         workload.release()
 
 
-def gaps_of(row: Row) -> Iterator[tuple[float, str, str]]:
-    """How many times its bound a figure is, which bound, and the figures."""
-    compute = row["compute_ms"]
-    if peer := row.get("peer_ms"):
-        yield compute / peer, "peer", f"{compute:.3f} ms, {row['peer']} {peer:.3f}"
-    for name in INTERFACES:
-        if took := row.get(f"{name}_ms"):
-            wire = row[f"{name}_wire_ms"]
-            figures = f"{name} {took:.2f} ms, compute {compute:.2f}, wire {wire:.2f}"
-            yield took / (2 * (compute + wire)), "call", figures
-    if growth := row.get("growth"):
-        yield growth / GROWTH, "growth", f"{growth:.1f} times"
-
-
-def print_gaps(rows: list[Row]) -> None:
-    found: dict[tuple[str, str], list[tuple[float, str]]] = {}
-    for row in rows:
-        for factor, bound, figures in gaps_of(row):
-            place = f"{row['input']} {row['nodes']}: {figures}"
-            found.setdefault((row["feature"], bound), []).append((factor, place))
-    print(f"\n{'gap':>7}  {'feature':14}{'bound':9}{'cases':7}the worst")
-    for (feature, bound), all_cases in sorted(found.items(), key=lambda item: -max(item[1])[0]):
-        if over := [case for case in all_cases if case[0] > 1]:
-            factor, place = max(over)
-            print(
-                f"{factor:6.1f}x  {feature:14}{bound:9}{f'{len(over)}/{len(all_cases)}':7}{place}"
-            )
+def rounded(cell: Any) -> Any:
+    return float(f"{cell:.4g}") if isinstance(cell, float) else cell
 
 
 def print_row(row: Row) -> None:
@@ -233,9 +203,11 @@ def main() -> None:
                     if before := smaller.get(row["feature"]):
                         row["growth"] = work / before
                     smaller[row["feature"]] = work
+                    row |= {key: rounded(cell) for key, cell in row.items()}
                     print_row(row)
                     writer.writerow(row)
                     rows.append(row)
+    print()
     print_gaps(rows)
 
 

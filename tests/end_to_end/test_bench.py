@@ -1,10 +1,54 @@
-"""What `tilegraph-bench spmm` writes. Its times are not judged here."""
+"""The benchmarks run, and the docs give their results. No time is judged here."""
 
 import csv
+import os
 import subprocess
+import sys
 
 import pytest
 import scipy.sparse
+from tests.end_to_end.markdown import ROOT
+
+SMALL = "--scale 0.002 --seconds 0.1 --device cpu"
+# Each script's arguments, and a part of the last line that it prints.
+SCRIPTS = {
+    "standins.py": (". small", "small: 25000 nodes"),
+    "shapes.py": (".", "tiny: 2700 x 2700"),
+    "spmm_cpu.py": ("graph.npz", "geometric mean"),
+    "forward.py": ("graph.npz --device cpu --repeats 1 --chart forward.svg", "GAT: "),
+    "serving.py": (SMALL, "growth in MB"),
+    "python_client.py": (SMALL, "Python's time over that"),
+    "updates.py": (SMALL, "edges/s"),
+    "files.py": ("--edges 1000 --repeats 1", "shuffled.mtx"),
+}
+
+
+def run_script(name, *arguments, folder):
+    """What it prints. A script may end with status 1 for a missed target, but not for an error."""
+    result = subprocess.run(
+        [sys.executable, ROOT / "bench" / name, *arguments],
+        cwd=folder,
+        env=os.environ | {"PYTHONPATH": str(ROOT / "client/python/src")},
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode in (0, 1) and "Traceback" not in result.stderr, result.stderr
+    return result.stdout
+
+
+@pytest.mark.parametrize("name", SCRIPTS)
+def test_a_script_runs_to_its_end(name, tmp_path):
+    matrix = scipy.sparse.random(200, 200, density=0.05, format="csr", rng=0)
+    scipy.sparse.save_npz(tmp_path / "graph.npz", matrix)
+    arguments, last = SCRIPTS[name]
+    assert last in run_script(name, *arguments.split(), folder=tmp_path).splitlines()[-1]
+
+
+@pytest.mark.parametrize("name", ["spmm", "survey"])
+def test_the_docs_have_the_tables_of_the_stored_results(name, tmp_path):
+    tables = run_script(f"{name}_report.py", ROOT / f"bench/results/{name}.csv", folder=tmp_path)
+    page = (ROOT / "docs/performance.md").read_text().splitlines()
+    assert tables and [line for line in tables.splitlines() if line not in page] == []
 
 
 @pytest.mark.parametrize("weights", [[], ["--random-weights"]])

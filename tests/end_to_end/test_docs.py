@@ -28,7 +28,9 @@ NOT_RUN = {
     r"^docker ": "it needs a Docker engine",
     r"^kubectl (?!port-forward)": "it needs a cluster",
     r"^compute-sanitizer": "it needs a GPU",
-    r"\bbench/|tilegraph-bench|\bpytest ": "benchmarks and full-size tests take minutes",
+    r"^python bench/(algebra|triton_peer)": "one needs a GPU, and the other Triton",
+    r"^python bench/(?!\w+_report)|^tilegraph-bench": "other tests run them at a small size",
+    r"^TILEGRAPH_FULL_SIZE": "these tests run at a small size",
     r"examples/java/": "test_java_example.py runs it, on packages that need root",
 }
 # Languages whose samples are run elsewhere.
@@ -42,6 +44,7 @@ STAND_INS = {
     "--access-file access",
     r"^helm (install|upgrade)": "helm template",
     r" --reuse-values": "",
+    r"^python": sys.executable,
     r"^pip install": f"{sys.executable} -m {' '.join(PIP_INSTALL)} --target installed",
     r"^perf_analyzer (.*)": r"LD_LIBRARY_PATH=$LIBRARIES perf_analyzer \1 --request-count 10",
     r"(HOST|0\.0\.0\.0):8001": "127.0.0.1:$PORT",
@@ -85,7 +88,8 @@ def reader(tmp_path_factory):
     np.save(folder / "labels.npy", np.arange(NODES) % CLASSES)
     np.save(folder / "test_mask.npy", np.arange(NODES) % 2 == 0)
     (folder / "ids.json").write_text('{"data": [{"nodes": [3]}, {"nodes": [17]}]}')
-    (folder / "deploy").symlink_to(ROOT / "deploy")
+    for name in ("bench", "deploy"):
+        (folder / name).symlink_to(ROOT / name)
     shutil.copytree(ROOT / "client/python", folder / "client/python")  # pip builds in place
     return folder, {"model": model, "data": data, "features": data.x[:1]}
 

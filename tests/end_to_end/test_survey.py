@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -49,7 +50,7 @@ def test_the_peers_compute_the_same_thing(survey):
 
 def test_the_gaps_come_worst_first(survey):
     rows, printed = survey
-    factors = [float(line.partition("x")[0]) for line in printed.split("\n\n")[1].splitlines()[1:]]
+    factors = [float(factor) for factor in re.findall(r"^\| ([\d.]+)×", printed, re.MULTILINE)]
     assert factors == sorted(factors, reverse=True)
     slowest = max(float(row["compute_ms"]) / float(row["peer_ms"]) for row in rows if row["peer"])
     assert slowest <= max(factors, default=1) + 0.05
