@@ -22,7 +22,7 @@ WIDTH = 128
 def our_microseconds(files: list[Path]) -> list[float]:
     with tempfile.NamedTemporaryFile("r") as results:
         options = ["--cpu", "--dtypes", "float32", "--widths", str(WIDTH), "--csv", results.name]
-        command = [BIN / "tilegraph-bench", "spmm", *files]
+        command = [str(BIN / "tilegraph-bench"), "spmm", *map(str, files)]
         subprocess.run([*command, *options], check=True, stdout=subprocess.DEVNULL)
         return [float(row["time_us"]) for row in csv.DictReader(results)]
 

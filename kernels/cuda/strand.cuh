@@ -14,9 +14,7 @@ static_assert(Program::kBatchSteps == kStrandThreads, "each thread holds one wor
 static_assert(kStrandThreads * kPacketBytes == kGatherSliceBytes);
 
 // The first thread of the strand, in its warp.
-__device__ inline int StrandStart() {
-  return Lane() / kStrandThreads * kStrandThreads;
-}
+__device__ inline int StrandStart() { return Lane() / kStrandThreads * kStrandThreads; }
 
 enum class Mode {
   kPlain,     // a sum without weights or options
@@ -41,8 +39,7 @@ struct Batch {
   template <Mode kMode, Loads kLoads>
   __device__ void Load(const DeviceProgram& program, int index) {
     const auto own = [&]<typename Element>(const Element* array) {
-      return __ldg(
-          RowAt(array + Lane(), index, sizeof(Element) * Program::kBatchWords));
+      return __ldg(RowAt(array + Lane(), index, sizeof(Element) * Program::kBatchWords));
     };
     word = own(program.words);
     if (kLoads == Loads::kMarked) last_uses = __ldg(program.last_uses + index);
