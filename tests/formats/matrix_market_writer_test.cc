@@ -20,6 +20,7 @@ Matrix WithGaps(int32_t rows) {
 TEST(MatrixMarketWriterTest, AFileOfManyPartsReadsBackExactly) {
   Matrix matrix = WithGaps(200'000);
   std::vector<std::complex<float>> values;
+  values.reserve(matrix.entries());
   for (int64_t i = 0; i < matrix.entries(); ++i) values.emplace_back(i / 7.0F, -1e-30F / (i + 1));
   matrix.values = Array::Of(values);
   for (const Matrix& form : {matrix, ToCoordinates(matrix)}) {
