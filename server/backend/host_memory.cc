@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <cstdint>
 #include <cstdlib>
 #include <deque>
 #include <memory>
@@ -60,10 +61,11 @@ class ReusingAllocator final : public c10::Allocator {
   // Null if none fits closely. The budget counts a tensor's own size.
   void* TakeKept(size_t bytes) {
     const absl::MutexLock lock(mutex_);
-    const auto found = std::ranges::find_if(kept_, [&](const Block& block) {
-      return block.bytes >= bytes && block.bytes - bytes <= bytes / 8 + kHugePageBytes;
-    });
-    if (found == kept_.end()) return nullptr;
+    const auto waste = [&](const Block& block) {
+      return block.bytes >= bytes ? block.bytes - bytes : SIZE_MAX;
+    };
+    const auto found = std::ranges::min_element(kept_, {}, waste);
+    if (found == kept_.end() || waste(*found) > bytes / 8 + kHugePageBytes) return nullptr;
     void* data = found->data.release();
     kept_bytes_ -= found->bytes;
     kept_.erase(found);
