@@ -16,12 +16,11 @@ namespace {
 class GpuMatrix final : public PreparedMatrix {
  public:
   GpuMatrix(std::shared_ptr<const Csr> matrix, std::vector<int32_t> row_order, Gpu gpu,
-            DeviceLayout layout, int64_t tiled_entries)
+            DeviceLayout layout)
       : matrix_(std::move(matrix)),
         row_order_(std::move(row_order)),
         gpu_(std::move(gpu)),
-        layout_(std::move(layout)),
-        tiled_entries_(tiled_entries) {}
+        layout_(std::move(layout)) {}
 
   absl::Status Spmm(const SpmmArgs& args, const Context& context) const override {
     if (!HasTiles() || OnTiles(args)) return layout_.Multiply(args, gpu_, context);
@@ -38,13 +37,14 @@ class GpuMatrix final : public PreparedMatrix {
 
   MatrixStats stats() const override {
     return {.device_bytes = layout_.bytes() + untiled_bytes_,
-            .tiled_entries = tiled_entries_,
-            .tile_density = HasTiles() ? 1.0 * tiled_entries_ / layout_.tile_cells() : 0,
+            .tiled_entries = layout_.summary().tiled_entries,
+            .tile_density =
+                HasTiles() ? 1.0 * layout_.summary().tiled_entries / layout_.tile_cells() : 0,
             .reordered = !row_order_.empty()};
   }
 
  private:
-  bool HasTiles() const { return tiled_entries_ > 0; }
+  bool HasTiles() const { return layout_.summary().tiled_entries > 0; }
   bool OnTiles(const SpmmArgs& args) const {
     return HasTiles() && UsesTiles(layout_.summary(), args, gpu_.family);
   }
@@ -64,7 +64,6 @@ class GpuMatrix final : public PreparedMatrix {
   const std::vector<int32_t> row_order_;
   const Gpu gpu_;
   const DeviceLayout layout_;
-  const int64_t tiled_entries_;
   mutable std::mutex untiled_mutex_;
   mutable std::optional<DeviceLayout> untiled_;
   mutable std::atomic<int64_t> untiled_bytes_ = 0;
@@ -85,7 +84,7 @@ absl::StatusOr<std::unique_ptr<PreparedMatrix>> PrepareForGpu(std::shared_ptr<co
   }
   TG_ASSIGN_OR_RETURN(DeviceLayout layout, DeviceLayout::Build(*matrix, plan, context));
   return std::make_unique<GpuMatrix>(std::move(matrix), std::move(row_order), gpu,
-                                     std::move(layout), plan.tiled_entries);
+                                     std::move(layout));
 }
 
 }  // namespace tilegraph::kernels::cuda

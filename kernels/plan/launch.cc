@@ -24,6 +24,13 @@ bool PacksToGather(const LayoutSummary& layout, const SpmmArgs& args) {
          layout.gathered_entries >= kFetchesToPack * layout.cols;
 }
 
+// Tiles take as long for a few columns as for a whole slice, and longer if they scatter weights.
+bool GatherIsFaster(const LayoutSummary& layout, const SpmmArgs& args) {
+  if (!layout.weighted_tiles || !args.weighted) return args.width == 1;
+  const bool thin = layout.tiled_entries < 5 * layout.tile_columns;
+  return IsNarrow(args) || (thin && RowBytes(args) <= kGatherSliceBytes);
+}
+
 // The run of bundles, up to `longest`, that makes the blocks fill whole waves.
 int RunForWholeWaves(int64_t bundles, int64_t slices, int64_t longest, const Gpu& gpu) {
   // Several waves let the blocks of many slices divide more evenly among the multiprocessors.
@@ -43,6 +50,7 @@ LayoutSummary Summarize(const Csr& matrix, const LayoutPlan& plan, const Layout&
           .weighted_tiles = !tiles.parcels.empty(),
           .tasks_dealt = schedules.size() > 1,
           .tile_columns = std::ranges::count_if(tiles.stages, fetches_x) * Tiles::kStageColumns,
+          .tiled_entries = plan.tiled_entries,
           .bundles = std::ssize(program.bundle_offsets) - 1,
           .batches = program.bundle_offsets.back(),
           .gathered_rows = std::ssize(plan.gathered_rows),
@@ -57,10 +65,8 @@ int64_t PackedRowBytes(const SpmmArgs& args) {
 }
 
 bool UsesTiles(const LayoutSummary& layout, const SpmmArgs& args, Family family) {
-  // Tiles take as long for these as for a whole slice, and gathering is up to four times as fast. A
-  // layer, which has options, would gain too little of its model's time to repay a second layout.
-  const bool wasteful = layout.weighted_tiles && args.weighted ? IsNarrow(args) : args.width == 1;
-  if (!Adds(args) || (wasteful && args.StoresAsIs())) return false;
+  // A layer, which has options, would gain too little of its model's time to repay a second layout.
+  if (!Adds(args) || (args.StoresAsIs() && GatherIsFaster(layout, args))) return false;
   return args.type == DType::kFloat16 || (args.type != DType::kFloat64 && TakesSplitFloats(family));
 }
 

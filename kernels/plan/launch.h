@@ -21,6 +21,7 @@ struct LayoutSummary {
   bool weighted_tiles = false;
   bool tasks_dealt = false;
   int64_t tile_columns = 0;
+  int64_t tiled_entries = 0;
   int64_t bundles = 0;
   int64_t batches = 0;
   int64_t gathered_rows = 0;

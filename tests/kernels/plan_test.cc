@@ -80,6 +80,14 @@ TEST(UsesTiles, LeavesNarrowRowsToThemOnlyWithoutWeights) {
   EXPECT_TRUE(UsesTiles(kWeighted, {.width = 9}, kHopper));
 }
 
+TEST(UsesTiles, NeedsMoreThanOneSliceWhereWeightedTilesAreThin) {
+  constexpr LayoutSummary kThin{.weighted_tiles = true, .tile_columns = 10, .tiled_entries = 30};
+  constexpr LayoutSummary kFull{.weighted_tiles = true, .tile_columns = 10, .tiled_entries = 300};
+  EXPECT_FALSE(UsesTiles(kThin, {.width = 32}, kHopper));
+  EXPECT_TRUE(UsesTiles(kThin, {.width = 33}, kHopper));
+  EXPECT_TRUE(UsesTiles(kFull, {.width = 32}, kHopper));
+}
+
 TEST(PlanTiles, GivesOnlyHopperWideSlices) {
   const LayoutSummary binary{.rows = 1 << 20, .cols = 1 << 20};
   const LayoutSummary weighted{.rows = 1 << 20, .cols = 1 << 20, .weighted_tiles = true};
