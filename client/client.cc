@@ -32,19 +32,20 @@ Array FileArray(const formats::Bytes& bytes) {
   return {formats::DType::kUInt8, {std::ssize(bytes)}, bytes};
 }
 
-absl::Status TakeIfPresent(Exchange& exchange, v1::Tensor* tensor, std::optional<Array>* array) {
-  if (tensor->storage_case() != v1::Tensor::STORAGE_NOT_SET) {
+absl::Status TakeIfPresent(Exchange& exchange, const v1::Tensor& tensor,
+                           std::optional<Array>* array) {
+  if (tensor.storage_case() != v1::Tensor::STORAGE_NOT_SET) {
     TG_ASSIGN_OR_RETURN(*array, exchange.TakeArray(tensor));
   }
   return absl::OkStatus();
 }
 
-absl::Status TakeMatrix(Exchange& exchange, v1::Matrix* from, formats::Matrix* to) {
-  TG_ASSIGN_OR_RETURN(const Array offsets, exchange.TakeArray(from->mutable_row_offsets()));
+absl::Status TakeMatrix(Exchange& exchange, const v1::Matrix& from, formats::Matrix* to) {
+  TG_ASSIGN_OR_RETURN(const Array offsets, exchange.TakeArray(from.row_offsets()));
   TG_ASSIGN_OR_RETURN(to->offsets, formats::ToVector<int32_t>(offsets));
-  TG_ASSIGN_OR_RETURN(const Array columns, exchange.TakeArray(from->mutable_column_indices()));
+  TG_ASSIGN_OR_RETURN(const Array columns, exchange.TakeArray(from.column_indices()));
   TG_ASSIGN_OR_RETURN(to->columns, formats::ToVector<int32_t>(columns));
-  return TakeIfPresent(exchange, from->mutable_values(), &to->values);
+  return TakeIfPresent(exchange, from.values(), &to->values);
 }
 
 }  // namespace
@@ -144,9 +145,9 @@ absl::StatusOr<GraphDescription> Client::DescribeGraph(const std::string& name,
     TG_ASSIGN_OR_RETURN(auto reply, exchange.Send<v1::DescribeGraphResponse>(request));
     GraphDescription graph = {
         reply.graph(), reply.degrees(), {reply.kernels().begin(), reply.kernels().end()}};
-    TG_RETURN_IF_ERROR(TakeIfPresent(exchange, reply.mutable_picture(), &graph.picture));
+    TG_RETURN_IF_ERROR(TakeIfPresent(exchange, reply.picture(), &graph.picture));
     TG_RETURN_IF_ERROR(
-        TakeIfPresent(exchange, reply.mutable_reordered_picture(), &graph.reordered_picture));
+        TakeIfPresent(exchange, reply.reordered_picture(), &graph.reordered_picture));
     return graph;
   });
 }
@@ -159,7 +160,7 @@ absl::StatusOr<ExportedGraph> Client::ExportGraph(const std::string& name, Graph
   return Exchange::Run(*replicas_, [&](Exchange& exchange) -> absl::StatusOr<ExportedGraph> {
     TG_ASSIGN_OR_RETURN(auto reply, exchange.Send<v1::ExportGraphResponse>(request));
     const v1::GraphInfo& info = reply.graph();
-    TG_ASSIGN_OR_RETURN(Nodes nodes, exchange.TakeNodes(reply.mutable_nodes()));
+    TG_ASSIGN_OR_RETURN(Nodes nodes, exchange.TakeNodes(reply.nodes()));
     formats::Graph graph = {
         .matrix = {static_cast<int32_t>(info.rows()), static_cast<int32_t>(info.cols())},
         .oriented = info.oriented(),
@@ -167,9 +168,9 @@ absl::StatusOr<ExportedGraph> Client::ExportGraph(const std::string& name, Graph
         .names = std::move(nodes.ids),
         .item_names = std::move(nodes.item_ids)};
     if (parts.matrix) {
-      TG_RETURN_IF_ERROR(TakeMatrix(exchange, reply.mutable_matrix(), &graph.matrix));
+      TG_RETURN_IF_ERROR(TakeMatrix(exchange, reply.matrix(), &graph.matrix));
     }
-    TG_RETURN_IF_ERROR(TakeIfPresent(exchange, reply.mutable_features(), &graph.features));
+    TG_RETURN_IF_ERROR(TakeIfPresent(exchange, reply.features(), &graph.features));
     return ExportedGraph{info, std::move(graph)};
   });
 }
@@ -201,9 +202,9 @@ absl::StatusOr<Model> Client::ExportModel(const std::string& name) const {
   const auto request = Naming<v1::ExportModelRequest>(name);
   return Exchange::Run(*replicas_, [&](Exchange& exchange) -> absl::StatusOr<Model> {
     TG_ASSIGN_OR_RETURN(auto reply, exchange.Send<v1::ExportModelResponse>(request));
-    v1::ModelFiles& files = *reply.mutable_files();
-    TG_ASSIGN_OR_RETURN(const Array description, exchange.TakeArray(files.mutable_description()));
-    TG_ASSIGN_OR_RETURN(const Array weights, exchange.TakeArray(files.mutable_weights()));
+    const v1::ModelFiles& files = reply.files();
+    TG_ASSIGN_OR_RETURN(const Array description, exchange.TakeArray(files.description()));
+    TG_ASSIGN_OR_RETURN(const Array weights, exchange.TakeArray(files.weights()));
     return Model{description.data, weights.data, reply.model().graph()};
   });
 }

@@ -30,17 +30,17 @@ void PutForward(Exchange& exchange, const Forward& forward, v1::Forward* slot) {
 
 // `values` is a field of `reply`.
 template <typename Reply>
-absl::StatusOr<Result> TakeResult(Exchange& exchange, Reply& reply, v1::Tensor* values,
+absl::StatusOr<Result> TakeResult(Exchange& exchange, const Reply& reply, const v1::Tensor& values,
                                   bool keep = false) {
-  Result result = {.trace = std::move(*reply.mutable_trace())};
+  Result result = {.trace = reply.trace()};
   if (keep) {
-    result.kept = exchange.Keep(*values);
+    result.kept = exchange.Keep(values);
   } else {
     TG_ASSIGN_OR_RETURN(result.values, exchange.TakeArray(values));
   }
   if constexpr (requires { reply.has_nodes(); }) {
     if (reply.has_nodes()) {
-      TG_ASSIGN_OR_RETURN(result.nodes, exchange.TakeNodes(reply.mutable_nodes()));
+      TG_ASSIGN_OR_RETURN(result.nodes, exchange.TakeNodes(reply.nodes()));
     }
   }
   return result;
@@ -58,7 +58,7 @@ absl::StatusOr<Result> Client::Spmm(const std::string& graph, const Operand& x,
     PutDelivery(options.delivery, request.mutable_result());
     exchange.Put(x, graph, request.mutable_x());
     TG_ASSIGN_OR_RETURN(auto reply, exchange.Send<v1::SpmmResponse>(request));
-    return TakeResult(exchange, reply, reply.mutable_y(), options.delivery.keep);
+    return TakeResult(exchange, reply, reply.y(), options.delivery.keep);
   });
 }
 
@@ -70,7 +70,7 @@ absl::StatusOr<Result> Client::Infer(const Forward& forward, const Nodes& nodes,
     PutDelivery(delivery, request.mutable_result());
     if (nodes.given()) exchange.Put(nodes, request.mutable_nodes());
     TG_ASSIGN_OR_RETURN(auto reply, exchange.Send<v1::InferResponse>(request));
-    return TakeResult(exchange, reply, reply.mutable_output(), delivery.keep);
+    return TakeResult(exchange, reply, reply.output(), delivery.keep);
   });
 }
 
@@ -84,7 +84,7 @@ absl::StatusOr<Result> Client::InferSmallGraphs(const Forward& forward,
     exchange.Put(graphs.edges, slot.mutable_edges());
     if (graphs.batch) exchange.Put(*graphs.batch, slot.mutable_batch());
     TG_ASSIGN_OR_RETURN(auto reply, exchange.Send<v1::InferResponse>(request));
-    return TakeResult(exchange, reply, reply.mutable_output());
+    return TakeResult(exchange, reply, reply.output());
   });
 }
 
@@ -94,7 +94,7 @@ absl::StatusOr<Result> Client::ScoreLinks(const Forward& forward, const Edges& p
     PutForward(exchange, forward, request.mutable_forward());
     exchange.Put(pairs, request.mutable_pairs());
     TG_ASSIGN_OR_RETURN(auto reply, exchange.Send<v1::ScoreLinksResponse>(request));
-    return TakeResult(exchange, reply, reply.mutable_scores());
+    return TakeResult(exchange, reply, reply.scores());
   });
 }
 
@@ -110,10 +110,10 @@ absl::StatusOr<Recommendations> Client::Recommend(const Forward& forward,
     TG_ASSIGN_OR_RETURN(auto reply, exchange.Send<v1::RecommendResponse>(request));
 
     Recommendations lists = {.trace = reply.trace()};
-    TG_ASSIGN_OR_RETURN(const Array counts, exchange.TakeArray(reply.mutable_counts()));
+    TG_ASSIGN_OR_RETURN(const Array counts, exchange.TakeArray(reply.counts()));
     TG_ASSIGN_OR_RETURN(lists.counts, formats::ToVector<int64_t>(counts));
-    TG_ASSIGN_OR_RETURN(lists.ids, exchange.TakeIds(reply.mutable_ids()));
-    TG_ASSIGN_OR_RETURN(const Array scores, exchange.TakeArray(reply.mutable_scores()));
+    TG_ASSIGN_OR_RETURN(lists.ids, exchange.TakeIds(reply.ids()));
+    TG_ASSIGN_OR_RETURN(const Array scores, exchange.TakeArray(reply.scores()));
     TG_ASSIGN_OR_RETURN(lists.scores, formats::ToVector<float>(scores));
     return lists;
   });
@@ -131,8 +131,8 @@ absl::StatusOr<Eigenpairs> Client::Eigs(const v1::EigsRequest& request) const {
                         .iterations = reply.iterations(),
                         .vectors = {.trace = reply.trace()}};
     if (reply.has_vectors()) {
-      TG_ASSIGN_OR_RETURN(pairs.vectors, TakeResult(exchange, reply, reply.mutable_vectors(),
-                                                    request.result().keep()));
+      TG_ASSIGN_OR_RETURN(pairs.vectors,
+                          TakeResult(exchange, reply, reply.vectors(), request.result().keep()));
     }
     return pairs;
   });
@@ -151,14 +151,11 @@ absl::StatusOr<EdgeScores> Client::Sddmm(const std::string& graph, const Operand
     TG_ASSIGN_OR_RETURN(auto reply, exchange.Send<v1::SddmmResponse>(request));
 
     EdgeScores scored;
-    TG_ASSIGN_OR_RETURN(scored.scores,
-                        TakeResult(exchange, reply, reply.mutable_scores(), options.keep));
+    TG_ASSIGN_OR_RETURN(scored.scores, TakeResult(exchange, reply, reply.scores(), options.keep));
     if (reply.has_edges()) {
       Edges& edges = scored.edges.emplace();
-      TG_ASSIGN_OR_RETURN(edges.sources,
-                          exchange.TakeIds(reply.mutable_edges()->mutable_sources()));
-      TG_ASSIGN_OR_RETURN(edges.targets,
-                          exchange.TakeIds(reply.mutable_edges()->mutable_targets()));
+      TG_ASSIGN_OR_RETURN(edges.sources, exchange.TakeIds(reply.edges().sources()));
+      TG_ASSIGN_OR_RETURN(edges.targets, exchange.TakeIds(reply.edges().targets()));
     }
     return scored;
   });

@@ -21,6 +21,12 @@ constexpr absl::Duration kDropTimeout = absl::Seconds(2);
 constexpr absl::Duration kFirstPause = absl::Milliseconds(2);
 constexpr absl::Duration kLongestPause = absl::Milliseconds(250);
 
+// After a failed call gRPC may still read the cord, so it shares the bytes' owner or has a copy.
+absl::Cord CordOf(const formats::Bytes& bytes) {
+  if (bytes.borrowed()) return absl::Cord(std::string(bytes.view()));  // in one piece
+  return absl::MakeCordFromExternal(bytes.view(), [owner = bytes] {});
+}
+
 }  // namespace
 
 absl::Status Exchange::RunWithRetries(Replicas& replicas,
@@ -65,7 +71,7 @@ void Exchange::PutWire(absl::StatusOr<WireTensor> tensor, const std::string& gra
   inline_bytes_ += std::ssize(tensor->data);
   slot->set_type(tensor->type);
   slot->mutable_shape()->Assign(tensor->shape.begin(), tensor->shape.end());
-  slot->set_data(tensor->data.view());
+  slot->set_data(CordOf(tensor->data));
 }
 
 void Exchange::Put(const formats::Array& array, v1::Tensor* slot) {
@@ -111,33 +117,35 @@ absl::Status Exchange::Send(const Message& request, Message* response) {
   return replica_->Call(request, response, deadline_);
 }
 
-absl::StatusOr<WireTensor> Exchange::Take(v1::Tensor* tensor) {
-  if (tensor->has_name()) {
-    temporaries_.push_back(tensor->name());
-    return Read(*tensor);
+absl::StatusOr<WireTensor> Exchange::Take(const v1::Tensor& tensor) {
+  if (tensor.has_name()) {
+    temporaries_.push_back(tensor.name());
+    return Read(tensor);
   }
-  return WireTensor{tensor->type(),
-                    {tensor->shape().begin(), tensor->shape().end()},
-                    formats::Bytes::Of(std::move(*tensor->mutable_data()))};
+  char* data = nullptr;
+  formats::Bytes bytes = formats::Bytes::Allocate(tensor.data().size(), data);
+  CopyCord(tensor.data(), data);
+  return WireTensor{
+      tensor.type(), {tensor.shape().begin(), tensor.shape().end()}, std::move(bytes)};
 }
 
-absl::StatusOr<formats::Array> Exchange::TakeArray(v1::Tensor* tensor) {
+absl::StatusOr<formats::Array> Exchange::TakeArray(const v1::Tensor& tensor) {
   TG_ASSIGN_OR_RETURN(WireTensor taken, Take(tensor));
   return ToArray(std::move(taken));
 }
 
-absl::StatusOr<formats::NodeIds> Exchange::TakeIds(v1::Tensor* tensor) {
+absl::StatusOr<formats::NodeIds> Exchange::TakeIds(const v1::Tensor& tensor) {
   TG_ASSIGN_OR_RETURN(WireTensor taken, Take(tensor));
   return ToIds(std::move(taken));
 }
 
-absl::StatusOr<Nodes> Exchange::TakeNodes(v1::Nodes* nodes) {
+absl::StatusOr<Nodes> Exchange::TakeNodes(const v1::Nodes& nodes) {
   Nodes taken;
-  if (nodes->has_ids()) {
-    TG_ASSIGN_OR_RETURN(taken.ids, TakeIds(nodes->mutable_ids()));
+  if (nodes.has_ids()) {
+    TG_ASSIGN_OR_RETURN(taken.ids, TakeIds(nodes.ids()));
   }
-  if (nodes->has_item_ids()) {
-    TG_ASSIGN_OR_RETURN(taken.item_ids, TakeIds(nodes->mutable_item_ids()));
+  if (nodes.has_item_ids()) {
+    TG_ASSIGN_OR_RETURN(taken.item_ids, TakeIds(nodes.item_ids()));
   }
   return taken;
 }
@@ -208,9 +216,7 @@ absl::StatusOr<std::string> Exchange::Write(const WireTensor& tensor, const std:
     v1::WriteTensorRequest request;
     request.set_name(created.name());
     request.set_offset(offset);
-    // After a failed call gRPC may still hold the chunk, so the cord shares in its ownership.
-    request.set_data(absl::MakeCordFromExternal(tensor.data.view().substr(offset, length),
-                                                [owner = tensor.data] {}));
+    request.set_data(CordOf(tensor.data.Slice(offset, length)));
     v1::WriteTensorResponse response;
     return replica_->Call(request, &response, deadline_, connection);
   };

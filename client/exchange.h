@@ -67,9 +67,9 @@ class Exchange {
   // For a request that the API does not mark as idempotent, but whose contents make it so.
   void AllowRetry() { retry_allowed_ = true; }
 
-  absl::StatusOr<formats::Array> TakeArray(v1::Tensor* tensor);
-  absl::StatusOr<formats::NodeIds> TakeIds(v1::Tensor* tensor);
-  absl::StatusOr<Nodes> TakeNodes(v1::Nodes* nodes);
+  absl::StatusOr<formats::Array> TakeArray(const v1::Tensor& tensor);
+  absl::StatusOr<formats::NodeIds> TakeIds(const v1::Tensor& tensor);
+  absl::StatusOr<Nodes> TakeNodes(const v1::Nodes& nodes);
   Held Keep(const v1::Tensor& tensor) const { return {tensor.name(), replica_}; }
 
   // Transfers without a call. The tensor stays on the server.
@@ -94,7 +94,7 @@ class Exchange {
 
   void PutWire(absl::StatusOr<WireTensor> tensor, const std::string& graph, v1::Tensor* slot);
   absl::Status Send(const Message& request, Message* response);
-  absl::StatusOr<WireTensor> Take(v1::Tensor* tensor);
+  absl::StatusOr<WireTensor> Take(const v1::Tensor& tensor);
 
   absl::Status PickReplica();
   absl::StatusOr<v1::Tensor> Describe(Replica& replica, const std::string& name) const;

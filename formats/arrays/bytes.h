@@ -29,6 +29,7 @@ class Bytes {
   // Uninitialised storage, aligned for any type, to be filled through `data` before it is shared.
   static Bytes Allocate(size_t size, char*& data);
 
+  bool borrowed() const { return owner_ == nullptr; }
   const char* data() const { return view_.data(); }
   size_t size() const { return view_.size(); }
   std::string_view view() const { return view_; }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
+#include "common/copy_cord.h"
 #include "common/status.h"
 #include "common/text_tensor.h"
 #include "server/backend/operands.h"
@@ -15,11 +16,6 @@ namespace {
 std::string Describe(at::ScalarType type, at::IntArrayRef shape, std::optional<int64_t> texts) {
   if (texts) return absl::StrCat("text [", *texts, "]");
   return absl::StrCat(c10::getDtypeNames(type).first, " [", absl::StrJoin(shape, ", "), "]");
-}
-
-at::Tensor Adopt(std::string bytes, at::IntArrayRef shape, at::ScalarType type) {
-  const auto owner = std::make_shared<std::string>(std::move(bytes));
-  return DenseSharing(owner, owner->data(), shape, type).tensor;
 }
 
 template <typename Integer>
@@ -51,14 +47,16 @@ absl::StatusOr<int64_t> Layout::Bytes(const base::Limits& limits) const {
   return bytes;
 }
 
-absl::StatusOr<Dense> DenseFromBytes(const Layout& layout, std::string bytes,
+absl::StatusOr<Dense> DenseFromBytes(const Layout& layout, const absl::Cord& bytes,
                                      const base::Limits& limits) {
   TG_ASSIGN_OR_RETURN(const int64_t expected, layout.Bytes(limits));
   if (std::ssize(bytes) != expected) {
     return Invalid(Describe(layout.type, layout.shape, layout.texts), " takes ", expected,
                    " bytes, but ", bytes.size(), " were sent");
   }
-  return Dense{.tensor = Adopt(std::move(bytes), layout.shape, layout.type), .texts = layout.texts};
+  Dense dense{.tensor = at::empty(layout.shape, at::dtype(layout.type)), .texts = layout.texts};
+  CopyCord(bytes, dense.tensor.mutable_data_ptr());
+  return dense;
 }
 
 Dense DenseSharing(std::shared_ptr<const void> owner, const void* elements, at::IntArrayRef shape,
@@ -93,9 +91,9 @@ absl::StatusOr<store::Ids> IdsFrom(const Dense& dense, const base::Limits& limit
 Dense DenseOf(const store::Ids& ids) {
   if (const auto* integers = std::get_if<std::vector<int64_t>>(&ids)) return DenseOf(*integers);
   const auto& texts = std::get<std::vector<std::string>>(ids);
-  std::string bytes = JoinTexts(texts);
-  const int64_t size = std::ssize(bytes);
-  return {.tensor = Adopt(std::move(bytes), size, at::kByte), .texts = std::ssize(texts)};
+  const auto bytes = std::make_shared<const std::string>(JoinTexts(texts));
+  return {.tensor = backend::HostTensor(bytes, bytes->data(), std::ssize(*bytes), at::kByte),
+          .texts = std::ssize(texts)};
 }
 
 at::Tensor TakeHostRows(const at::Tensor& matrix, std::span<const int32_t> rows) {

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/cord.h"
 #include "server/base/limits.h"
 #include "server/base/memory_budget.h"
 #include "server/store/nodes.h"
@@ -49,8 +50,8 @@ struct Layout {
   absl::StatusOr<int64_t> Bytes(const base::Limits& limits) const;
 };
 
-// A host tensor that takes over `bytes`, which must be of the declared size.
-absl::StatusOr<Dense> DenseFromBytes(const Layout& layout, std::string bytes,
+// A host tensor with a copy of `bytes`, which must be of the declared size.
+absl::StatusOr<Dense> DenseFromBytes(const Layout& layout, const absl::Cord& bytes,
                                      const base::Limits& limits);
 
 // A host tensor of elements that `owner` keeps alive and unchanged.

@@ -26,7 +26,8 @@ absl::StatusOr<engine::Metric> ReadMetric(v1::Metric metric) {
       "metric", metric, {{v1::METRIC_ACCURACY, kAccuracy}, {v1::METRIC_SMOOTH_L1, kSmoothL1}});
 }
 
-absl::Status Spgemm(Exchange& exchange, v1::SpgemmRequest& request, v1::SpgemmResponse& response) {
+absl::Status Spgemm(Exchange& exchange, const v1::SpgemmRequest& request,
+                    v1::SpgemmResponse& response) {
   engine::SpgemmRequest read{
       .name = request.name(),
       .a = request.a(),
@@ -43,7 +44,7 @@ absl::Status Spgemm(Exchange& exchange, v1::SpgemmRequest& request, v1::SpgemmRe
   return engine::Spgemm(exchange.engine(), exchange.call(), std::move(read), reply);
 }
 
-absl::Status Eigs(Exchange& exchange, v1::EigsRequest& request, v1::EigsResponse& response) {
+absl::Status Eigs(Exchange& exchange, const v1::EigsRequest& request, v1::EigsResponse& response) {
   engine::EigsRequest read{.graph = request.graph()};
   TG_ASSIGN_OR_RETURN(read.of, ReadOperator(request.of()));
   if (request.k() != 0) read.k = request.k();
@@ -62,10 +63,11 @@ absl::Status Eigs(Exchange& exchange, v1::EigsRequest& request, v1::EigsResponse
   return engine::Eigs(exchange.engine(), exchange.call(), std::move(read), reply);
 }
 
-absl::Status Sddmm(Exchange& exchange, v1::SddmmRequest& request, v1::SddmmResponse& response) {
+absl::Status Sddmm(Exchange& exchange, const v1::SddmmRequest& request,
+                   v1::SddmmResponse& response) {
   engine::SddmmRequest read{.graph = request.graph(), .with_edges = request.with_edges()};
-  TG_ASSIGN_OR_RETURN(read.x, exchange.Read("x", *request.mutable_x()));
-  TG_ASSIGN_OR_RETURN(read.y, exchange.Read("y", *request.mutable_y()));
+  TG_ASSIGN_OR_RETURN(read.x, exchange.Read("x", request.x()));
+  TG_ASSIGN_OR_RETURN(read.y, exchange.Read("y", request.y()));
   const auto reply = [&](engine::SddmmResult result) -> absl::Status {
     TG_RETURN_IF_ERROR(
         exchange.Write(std::move(result.scores), *response.mutable_scores(), request.keep()));
@@ -77,7 +79,7 @@ absl::Status Sddmm(Exchange& exchange, v1::SddmmRequest& request, v1::SddmmRespo
   return engine::Sddmm(exchange.engine(), exchange.call(), std::move(read), reply);
 }
 
-absl::Status Evaluate(Exchange& exchange, v1::EvaluateRequest& request,
+absl::Status Evaluate(Exchange& exchange, const v1::EvaluateRequest& request,
                       v1::EvaluateResponse& response) {
   const auto reply = [&](engine::Evaluation evaluation) {
     response.set_value(evaluation.value);
@@ -90,11 +92,11 @@ absl::Status Evaluate(Exchange& exchange, v1::EvaluateRequest& request,
         engine::EvaluateRequest read;
         if (request.has_sigma()) read.sigma = request.sigma();
         TG_ASSIGN_OR_RETURN(read.metric, ReadMetric(request.metric()));
-        TG_ASSIGN_OR_RETURN(read.forward, ReadForward(exchange, *request.mutable_forward()));
-        TG_ASSIGN_OR_RETURN(read.targets, exchange.Read("targets", *request.mutable_targets()));
+        TG_ASSIGN_OR_RETURN(read.forward, ReadForward(exchange, request.forward()));
+        TG_ASSIGN_OR_RETURN(read.targets, exchange.Read("targets", request.targets()));
         if (request.has_nodes()) {
-          TG_ASSIGN_OR_RETURN(read.nodes, ReadNodes(exchange, *request.mutable_nodes(),
-                                                    engine.limits().query_nodes));
+          TG_ASSIGN_OR_RETURN(read.nodes,
+                              ReadNodes(exchange, request.nodes(), engine.limits().query_nodes));
         }
         return engine::Evaluate(engine, exchange.call(), std::move(read), reply);
       });

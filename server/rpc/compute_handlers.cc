@@ -20,22 +20,22 @@ absl::StatusOr<kernels::Reduce> ReadReduce(v1::Reduce reduce) {
                                     {v1::REDUCE_MIN, kMin}});
 }
 
-absl::Status InferOnSmallGraphs(Exchange& exchange, v1::InferRequest& request,
+absl::Status InferOnSmallGraphs(Exchange& exchange, const v1::InferRequest& request,
                                 v1::InferResponse& response) {
   const v1::Forward& forward = request.forward();
   if (!forward.graph().empty() || forward.has_features() || forward.has_extra_nodes() ||
       forward.has_extra_edges() || request.has_nodes()) {
     return Invalid("a request that brings its own graphs names no graph, nodes or other features");
   }
-  v1::SmallGraphs& graphs = *request.mutable_small_graphs();
-  v1::Edges& edges = *graphs.mutable_edges();
+  const v1::SmallGraphs& graphs = request.small_graphs();
+  const v1::Edges& edges = graphs.edges();
   engine::SmallGraphsRequest read{.model = forward.model()};
   TG_ASSIGN_OR_RETURN(read.precision, ReadPrecision(forward.precision()));
-  TG_ASSIGN_OR_RETURN(read.features, exchange.Read("features", *graphs.mutable_features()));
-  TG_ASSIGN_OR_RETURN(read.sources, exchange.Read("sources", *edges.mutable_sources()));
-  TG_ASSIGN_OR_RETURN(read.targets, exchange.Read("targets", *edges.mutable_targets()));
-  TG_ASSIGN_OR_RETURN(read.weights, exchange.Read("weights", *edges.mutable_weights()));
-  TG_ASSIGN_OR_RETURN(read.batch, exchange.Read("batch", *graphs.mutable_batch()));
+  TG_ASSIGN_OR_RETURN(read.features, exchange.Read("features", graphs.features()));
+  TG_ASSIGN_OR_RETURN(read.sources, exchange.Read("sources", edges.sources()));
+  TG_ASSIGN_OR_RETURN(read.targets, exchange.Read("targets", edges.targets()));
+  TG_ASSIGN_OR_RETURN(read.weights, exchange.Read("weights", edges.weights()));
+  TG_ASSIGN_OR_RETURN(read.batch, exchange.Read("batch", graphs.batch()));
   return engine::InferSmallGraphs(
       exchange.engine(), exchange.call(), std::move(read), [&](engine::Dense output) {
         return exchange.Write(std::move(output), *response.mutable_output(),
@@ -43,13 +43,13 @@ absl::Status InferOnSmallGraphs(Exchange& exchange, v1::InferRequest& request,
       });
 }
 
-absl::Status InferOnResidentGraph(Exchange& exchange, v1::InferRequest& request,
+absl::Status InferOnResidentGraph(Exchange& exchange, const v1::InferRequest& request,
                                   v1::InferResponse& response) {
-  TG_ASSIGN_OR_RETURN(auto forward, ReadForward(exchange, *request.mutable_forward()));
+  TG_ASSIGN_OR_RETURN(auto forward, ReadForward(exchange, request.forward()));
   std::optional<engine::NodeList> nodes;
   if (request.has_nodes()) {
-    TG_ASSIGN_OR_RETURN(nodes, ReadNodes(exchange, *request.mutable_nodes(),
-                                         exchange.engine().limits().query_nodes));
+    TG_ASSIGN_OR_RETURN(
+        nodes, ReadNodes(exchange, request.nodes(), exchange.engine().limits().query_nodes));
   }
   const auto reply = [&](engine::InferResult result) -> absl::Status {
     TG_RETURN_IF_ERROR(exchange.Write(std::move(result.output), *response.mutable_output(),
@@ -65,10 +65,10 @@ absl::Status InferOnResidentGraph(Exchange& exchange, v1::InferRequest& request,
 
 }  // namespace
 
-absl::Status Spmm(Exchange& exchange, v1::SpmmRequest& request, v1::SpmmResponse& response) {
+absl::Status Spmm(Exchange& exchange, const v1::SpmmRequest& request, v1::SpmmResponse& response) {
   engine::SpmmRequest read{.graph = request.graph(), .transpose = request.transpose()};
   TG_ASSIGN_OR_RETURN(read.reduce, ReadReduce(request.reduce()));
-  TG_ASSIGN_OR_RETURN(read.x, exchange.Read("x", *request.mutable_x()));
+  TG_ASSIGN_OR_RETURN(read.x, exchange.Read("x", request.x()));
   const auto reply = [&](engine::SpmmResult result) -> absl::Status {
     TG_RETURN_IF_ERROR(
         exchange.Write(std::move(result.y), *response.mutable_y(), request.result().keep()));
@@ -86,21 +86,21 @@ absl::Status Spmm(Exchange& exchange, v1::SpmmRequest& request, v1::SpmmResponse
   return engine::Spmm(exchange.engine(), exchange.call(), std::move(read), reply);
 }
 
-absl::Status Infer(Exchange& exchange, v1::InferRequest& request, v1::InferResponse& response) {
+absl::Status Infer(Exchange& exchange, const v1::InferRequest& request,
+                   v1::InferResponse& response) {
   if (request.has_small_graphs()) return InferOnSmallGraphs(exchange, request, response);
   return exchange.Continue(IsLong(request.nodes()) || IsLong(request.forward()),
                            [&] { return InferOnResidentGraph(exchange, request, response); });
 }
 
-absl::Status ScoreLinks(Exchange& exchange, v1::ScoreLinksRequest& request,
+absl::Status ScoreLinks(Exchange& exchange, const v1::ScoreLinksRequest& request,
                         v1::ScoreLinksResponse& response) {
-  request.mutable_pairs()->clear_weights();
   return exchange.Continue(
       IsLong(request.pairs()) || IsLong(request.forward()), [&]() -> absl::Status {
         engine::Engine& engine = exchange.engine();
-        TG_ASSIGN_OR_RETURN(auto forward, ReadForward(exchange, *request.mutable_forward()));
-        TG_ASSIGN_OR_RETURN(const store::Edges pairs, ReadEdges(exchange, *request.mutable_pairs(),
-                                                                engine.limits().query_nodes));
+        TG_ASSIGN_OR_RETURN(auto forward, ReadForward(exchange, request.forward()));
+        TG_ASSIGN_OR_RETURN(const store::Edges pairs,
+                            ReadEnds(exchange, request.pairs(), engine.limits().query_nodes));
         return engine::ScoreLinks(engine, exchange.call(), std::move(forward), pairs.sources,
                                   pairs.targets, [&](engine::Dense scores) {
                                     return exchange.Write(std::move(scores),
@@ -109,7 +109,7 @@ absl::Status ScoreLinks(Exchange& exchange, v1::ScoreLinksRequest& request,
       });
 }
 
-absl::Status Recommend(Exchange& exchange, v1::RecommendRequest& request,
+absl::Status Recommend(Exchange& exchange, const v1::RecommendRequest& request,
                        v1::RecommendResponse& response) {
   const auto reply = [&](const engine::Recommendations& best) -> absl::Status {
     TG_RETURN_IF_ERROR(exchange.Write(engine::DenseOf(best.counts), *response.mutable_counts()));
@@ -121,9 +121,9 @@ absl::Status Recommend(Exchange& exchange, v1::RecommendRequest& request,
         engine::Engine& engine = exchange.engine();
         engine::RecommendRequest read{.include_neighbors = request.include_neighbors()};
         if (request.k() != 0) read.k = request.k();
-        TG_ASSIGN_OR_RETURN(read.forward, ReadForward(exchange, *request.mutable_forward()));
-        TG_ASSIGN_OR_RETURN(read.nodes, ReadIds(exchange, "nodes", *request.mutable_nodes(),
-                                                engine.limits().query_nodes));
+        TG_ASSIGN_OR_RETURN(read.forward, ReadForward(exchange, request.forward()));
+        TG_ASSIGN_OR_RETURN(
+            read.nodes, ReadIds(exchange, "nodes", request.nodes(), engine.limits().query_nodes));
         return engine::Recommend(engine, exchange.call(), std::move(read), reply);
       });
 }

@@ -7,7 +7,8 @@
 
 namespace tilegraph::rpc {
 
-absl::StatusOr<engine::Dense> Exchange::Read(std::string_view what, v1::Tensor& tensor) const {
+absl::StatusOr<engine::Dense> Exchange::Read(std::string_view what,
+                                             const v1::Tensor& tensor) const {
   const auto read = [&]() -> absl::StatusOr<engine::Dense> {
     if (tensor.has_name()) return engine_.tensors().Find(tensor.name());
     if (tensor.type() == v1::DATA_TYPE_UNSPECIFIED && tensor.shape().empty() &&
@@ -16,7 +17,7 @@ absl::StatusOr<engine::Dense> Exchange::Read(std::string_view what, v1::Tensor& 
     }
     TG_ASSIGN_OR_RETURN(const engine::Layout layout,
                         ReadLayout(tensor.type(), tensor.shape(), std::ssize(tensor.data())));
-    return engine::DenseFromBytes(layout, std::move(*tensor.mutable_data()), engine_.limits());
+    return engine::DenseFromBytes(layout, tensor.data(), engine_.limits());
   };
   absl::StatusOr<engine::Dense> dense = read();
   TG_RETURN_IF_ERROR(Within(what, dense.status()));
@@ -34,17 +35,12 @@ absl::Status Exchange::Write(engine::Dense dense, v1::Tensor& tensor, bool keep)
     return absl::OkStatus();
   }
   inline_room_ -= bytes;
-  std::string& data = *tensor.mutable_data();
-  const auto* elements = static_cast<const char*>(dense.tensor.const_data_ptr());
-  if (dense.tensor.is_cpu()) {
-    data.assign(elements, elements + bytes);
+  const auto fetch = [&]() -> absl::Status {
+    TG_ASSIGN_OR_RETURN(const absl::Cord elements, engine::ReadRange(dense, 0, bytes));
+    tensor.set_data(elements);
     return absl::OkStatus();
-  }
-  data.resize(bytes);
-  return call()->Transfer(*dense.device, [&] {
-    dense.device->CopyOut(data.data(), elements, bytes);
-    return absl::OkStatus();
-  });
+  };
+  return dense.tensor.is_cpu() ? fetch() : call()->Transfer(*dense.device, fetch);
 }
 
 void Exchange::DropEntrusted() const {

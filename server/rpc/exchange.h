@@ -22,9 +22,8 @@ namespace tilegraph::rpc {
 // One RPC as its handler sees it: the engine's call, and the passage of tensors in and out, inline
 // or by name. It lives, as do the request and the response, until the reply has been sent.
 //
-// A handler is `absl::Status Handle(Exchange&, Request&, Response&)`. It runs on a network thread
-// as the call's first step, so it hands the engine a Reply or continues on a lane. It may take the
-// request's bytes.
+// A handler is `absl::Status Handle(Exchange&, const Request&, Response&)`. It runs on a network
+// thread as the call's first step, so it hands the engine a Reply or continues on a lane.
 class Exchange {
  public:
   Exchange(engine::Engine& engine, const engine::CallPtr& call) : engine_(engine), call_(call) {}
@@ -40,9 +39,8 @@ class Exchange {
     return is_long ? ContinueOn(engine_.host_lane(), std::move(step)) : step();
   }
 
-  // The tensor, wherever it is, without a copy; absent if the message is empty. Errors start with
-  // `what`.
-  absl::StatusOr<engine::Dense> Read(std::string_view what, v1::Tensor& tensor) const;
+  // The tensor, wherever it is; absent if the message is empty. Errors start with `what`.
+  absl::StatusOr<engine::Dense> Read(std::string_view what, const v1::Tensor& tensor) const;
 
   // Inline while the reply has room and unless it is to be kept; otherwise held, and named. An
   // absent tensor leaves the message empty. A tensor on a GPU must be written from a lane.

@@ -19,8 +19,9 @@ absl::StatusOr<store::Rows> ReadRows(v1::Rows rows) {
                                 {v1::ROWS_SOURCES, kSources}});
 }
 
-absl::StatusOr<store::GraphSource> ReadSource(Exchange& exchange, v1::LoadGraphRequest& request) {
-  v1::Matrix& matrix = *request.mutable_matrix();
+absl::StatusOr<store::GraphSource> ReadSource(Exchange& exchange,
+                                              const v1::LoadGraphRequest& request) {
+  const v1::Matrix& matrix = request.matrix();
   store::GraphSource source{.rows = matrix.rows(),
                             .cols = matrix.cols(),
                             .undirected = request.undirected(),
@@ -29,35 +30,32 @@ absl::StatusOr<store::GraphSource> ReadSource(Exchange& exchange, v1::LoadGraphR
   TG_ASSIGN_OR_RETURN(source.orientation, ReadRows(request.rows()));
   if (matrix.has_row_offsets()) {
     TG_ASSIGN_OR_RETURN(source.row_offsets,
-                        ReadNumbers(exchange, "row_offsets", *matrix.mutable_row_offsets()));
+                        ReadNumbers(exchange, "row_offsets", matrix.row_offsets()));
   } else {
     TG_ASSIGN_OR_RETURN(source.row_indices,
-                        ReadNumbers(exchange, "row_indices", *matrix.mutable_row_indices()));
+                        ReadNumbers(exchange, "row_indices", matrix.row_indices()));
   }
   TG_ASSIGN_OR_RETURN(source.columns,
-                      ReadNumbers(exchange, "column_indices", *matrix.mutable_column_indices()));
-  TG_ASSIGN_OR_RETURN(source.values, ReadNumbers(exchange, "values", *matrix.mutable_values()));
-  TG_ASSIGN_OR_RETURN(source.features,
-                      ReadNumbers(exchange, "features", *request.mutable_features()));
+                      ReadNumbers(exchange, "column_indices", matrix.column_indices()));
+  TG_ASSIGN_OR_RETURN(source.values, ReadNumbers(exchange, "values", matrix.values()));
+  TG_ASSIGN_OR_RETURN(source.features, ReadNumbers(exchange, "features", request.features()));
 
   const bool has_ids = request.nodes().has_ids(), has_item_ids = request.nodes().has_item_ids();
-  TG_ASSIGN_OR_RETURN(engine::NodeList nodes, ReadNodes(exchange, *request.mutable_nodes(),
-                                                        exchange.engine().limits().nodes));
+  TG_ASSIGN_OR_RETURN(engine::NodeList nodes,
+                      ReadNodes(exchange, request.nodes(), exchange.engine().limits().nodes));
   if (has_ids) source.ids = std::move(nodes.ids);
   if (has_item_ids) source.item_ids = std::move(nodes.item_ids);
   return source;
 }
 
-absl::StatusOr<store::Update> ReadUpdate(Exchange& exchange, v1::UpdateGraphRequest& request) {
+absl::StatusOr<store::Update> ReadUpdate(Exchange& exchange,
+                                         const v1::UpdateGraphRequest& request) {
   const base::Limit& limit = exchange.engine().limits().update_items;
   store::Update update{.undirected = request.undirected()};
-  TG_ASSIGN_OR_RETURN(update.add_nodes, ReadNodeFeatures(exchange, *request.mutable_add_nodes()));
-  request.mutable_remove_edges()->clear_weights();
-  TG_ASSIGN_OR_RETURN(update.remove_edges,
-                      ReadEdges(exchange, *request.mutable_remove_edges(), limit));
-  TG_ASSIGN_OR_RETURN(update.add_edges, ReadEdges(exchange, *request.mutable_add_edges(), limit));
-  TG_ASSIGN_OR_RETURN(update.set_features,
-                      ReadNodeFeatures(exchange, *request.mutable_set_features()));
+  TG_ASSIGN_OR_RETURN(update.add_nodes, ReadNodeFeatures(exchange, request.add_nodes()));
+  TG_ASSIGN_OR_RETURN(update.remove_edges, ReadEnds(exchange, request.remove_edges(), limit));
+  TG_ASSIGN_OR_RETURN(update.add_edges, ReadEdges(exchange, request.add_edges(), limit));
+  TG_ASSIGN_OR_RETURN(update.set_features, ReadNodeFeatures(exchange, request.set_features()));
   return update;
 }
 
@@ -95,7 +93,8 @@ absl::Status WriteMatrix(Exchange& exchange, const backend::Graph& matrix, v1::M
 
 }  // namespace
 
-absl::Status LoadGraph(Exchange& exchange, v1::LoadGraphRequest& request, v1::GraphInfo& info) {
+absl::Status LoadGraph(Exchange& exchange, const v1::LoadGraphRequest& request,
+                       v1::GraphInfo& info) {
   engine::Engine& engine = exchange.engine();
   TG_RETURN_IF_ERROR(engine::CheckGraphLoad(engine, request.name(), request.matrix().rows(),
                                             request.matrix().cols()));
@@ -109,7 +108,8 @@ absl::Status LoadGraph(Exchange& exchange, v1::LoadGraphRequest& request, v1::Gr
   });
 }
 
-absl::Status UpdateGraph(Exchange& exchange, v1::UpdateGraphRequest& request, v1::GraphInfo& info) {
+absl::Status UpdateGraph(Exchange& exchange, const v1::UpdateGraphRequest& request,
+                         v1::GraphInfo& info) {
   return exchange.ContinueOn(exchange.engine().update_lane(), [&]() -> absl::Status {
     TG_ASSIGN_OR_RETURN(const store::Update update, ReadUpdate(exchange, request));
     TG_ASSIGN_OR_RETURN(
@@ -121,13 +121,13 @@ absl::Status UpdateGraph(Exchange& exchange, v1::UpdateGraphRequest& request, v1
   });
 }
 
-absl::Status DropGraph(Exchange& exchange, v1::DropGraphRequest& request,
+absl::Status DropGraph(Exchange& exchange, const v1::DropGraphRequest& request,
                        v1::DropGraphResponse& /*response*/) {
   return exchange.ContinueOn(exchange.engine().update_lane(),
                              [&] { return exchange.engine().store().DropGraph(request.name()); });
 }
 
-absl::Status ListGraphs(Exchange& exchange, v1::ListGraphsRequest& /*request*/,
+absl::Status ListGraphs(Exchange& exchange, const v1::ListGraphsRequest& /*request*/,
                         v1::ListGraphsResponse& response) {
   for (const store::GraphHandle& graph : exchange.engine().store().ListGraphs()) {
     *response.add_graphs() = GraphMessage(*graph);
@@ -135,7 +135,7 @@ absl::Status ListGraphs(Exchange& exchange, v1::ListGraphsRequest& /*request*/,
   return absl::OkStatus();
 }
 
-absl::Status DescribeGraph(Exchange& exchange, v1::DescribeGraphRequest& request,
+absl::Status DescribeGraph(Exchange& exchange, const v1::DescribeGraphRequest& request,
                            v1::DescribeGraphResponse& response) {
   engine::Engine& engine = exchange.engine();
   TG_ASSIGN_OR_RETURN(const auto graph,
@@ -155,7 +155,7 @@ absl::Status DescribeGraph(Exchange& exchange, v1::DescribeGraphRequest& request
       });
 }
 
-absl::Status ExportGraph(Exchange& exchange, v1::ExportGraphRequest& request,
+absl::Status ExportGraph(Exchange& exchange, const v1::ExportGraphRequest& request,
                          v1::ExportGraphResponse& response) {
   engine::Engine& engine = exchange.engine();
   TG_ASSIGN_OR_RETURN(const auto graph,

@@ -78,7 +78,7 @@ bool IsLong(const v1::Forward& forward) {
 }
 
 absl::StatusOr<at::Tensor> ReadNumbers(Exchange& exchange, std::string_view what,
-                                       v1::Tensor& tensor) {
+                                       const v1::Tensor& tensor) {
   TG_ASSIGN_OR_RETURN(const engine::Dense dense, exchange.Read(what, tensor));
   if (dense.texts) return Invalid(what, " must be numbers, not text");
   const engine::CallPtr call = exchange.call();
@@ -87,8 +87,8 @@ absl::StatusOr<at::Tensor> ReadNumbers(Exchange& exchange, std::string_view what
   return host.tensor;
 }
 
-absl::StatusOr<store::Ids> ReadIds(Exchange& exchange, std::string_view what, v1::Tensor& tensor,
-                                   const base::Limit& limit) {
+absl::StatusOr<store::Ids> ReadIds(Exchange& exchange, std::string_view what,
+                                   const v1::Tensor& tensor, const base::Limit& limit) {
   engine::Engine& engine = exchange.engine();
   const bool is_long = IsLong(tensor);
   TG_ASSIGN_OR_RETURN(engine::Dense dense, exchange.Read(what, tensor));
@@ -104,31 +104,36 @@ absl::StatusOr<store::Ids> ReadIds(Exchange& exchange, std::string_view what, v1
   return ids;
 }
 
-absl::StatusOr<engine::NodeList> ReadNodes(Exchange& exchange, v1::Nodes& nodes,
+absl::StatusOr<engine::NodeList> ReadNodes(Exchange& exchange, const v1::Nodes& nodes,
                                            const base::Limit& limit) {
   engine::NodeList list;
-  TG_ASSIGN_OR_RETURN(list.ids, ReadIds(exchange, "ids", *nodes.mutable_ids(), limit));
+  TG_ASSIGN_OR_RETURN(list.ids, ReadIds(exchange, "ids", nodes.ids(), limit));
   if (nodes.has_item_ids()) {
-    TG_ASSIGN_OR_RETURN(list.item_ids,
-                        ReadIds(exchange, "item_ids", *nodes.mutable_item_ids(), limit));
+    TG_ASSIGN_OR_RETURN(list.item_ids, ReadIds(exchange, "item_ids", nodes.item_ids(), limit));
   }
   return list;
 }
 
-absl::StatusOr<store::Edges> ReadEdges(Exchange& exchange, v1::Edges& edges,
-                                       const base::Limit& limit) {
+absl::StatusOr<store::Edges> ReadEnds(Exchange& exchange, const v1::Edges& edges,
+                                      const base::Limit& limit) {
   store::Edges read;
-  TG_ASSIGN_OR_RETURN(read.sources, ReadIds(exchange, "sources", *edges.mutable_sources(), limit));
-  TG_ASSIGN_OR_RETURN(read.targets, ReadIds(exchange, "targets", *edges.mutable_targets(), limit));
-  TG_ASSIGN_OR_RETURN(read.weights, ReadNumbers(exchange, "weights", *edges.mutable_weights()));
+  TG_ASSIGN_OR_RETURN(read.sources, ReadIds(exchange, "sources", edges.sources(), limit));
+  TG_ASSIGN_OR_RETURN(read.targets, ReadIds(exchange, "targets", edges.targets(), limit));
   return read;
 }
 
-absl::StatusOr<store::NodeFeatures> ReadNodeFeatures(Exchange& exchange, v1::NodeFeatures& nodes) {
-  TG_ASSIGN_OR_RETURN(engine::NodeList list, ReadNodes(exchange, *nodes.mutable_nodes(),
-                                                       exchange.engine().limits().update_items));
-  TG_ASSIGN_OR_RETURN(at::Tensor features,
-                      ReadNumbers(exchange, "features", *nodes.mutable_features()));
+absl::StatusOr<store::Edges> ReadEdges(Exchange& exchange, const v1::Edges& edges,
+                                       const base::Limit& limit) {
+  TG_ASSIGN_OR_RETURN(store::Edges read, ReadEnds(exchange, edges, limit));
+  TG_ASSIGN_OR_RETURN(read.weights, ReadNumbers(exchange, "weights", edges.weights()));
+  return read;
+}
+
+absl::StatusOr<store::NodeFeatures> ReadNodeFeatures(Exchange& exchange,
+                                                     const v1::NodeFeatures& nodes) {
+  TG_ASSIGN_OR_RETURN(engine::NodeList list,
+                      ReadNodes(exchange, nodes.nodes(), exchange.engine().limits().update_items));
+  TG_ASSIGN_OR_RETURN(at::Tensor features, ReadNumbers(exchange, "features", nodes.features()));
   return store::NodeFeatures{std::move(list.ids), std::move(list.item_ids), std::move(features)};
 }
 
@@ -147,19 +152,18 @@ absl::StatusOr<kernels::DType> ReadPrecision(v1::DataType precision) {
   }
 }
 
-absl::StatusOr<engine::ForwardRequest> ReadForward(Exchange& exchange, v1::Forward& forward) {
+absl::StatusOr<engine::ForwardRequest> ReadForward(Exchange& exchange, const v1::Forward& forward) {
   engine::ForwardRequest request{
       .model = forward.model(), .graph = forward.graph(), .bypass_cache = forward.bypass_cache()};
   TG_ASSIGN_OR_RETURN(request.precision, ReadPrecision(forward.precision()));
   TG_ASSIGN_OR_RETURN(request.route, ReadRoute(forward.route()));
   if (forward.has_features()) {
-    TG_ASSIGN_OR_RETURN(request.features, exchange.Read("features", *forward.mutable_features()));
+    TG_ASSIGN_OR_RETURN(request.features, exchange.Read("features", forward.features()));
   }
   if (forward.has_extra_nodes() || forward.has_extra_edges()) {
     store::Update& extra = request.what_if.emplace();
-    TG_ASSIGN_OR_RETURN(extra.add_nodes,
-                        ReadNodeFeatures(exchange, *forward.mutable_extra_nodes()));
-    TG_ASSIGN_OR_RETURN(extra.add_edges, ReadEdges(exchange, *forward.mutable_extra_edges(),
+    TG_ASSIGN_OR_RETURN(extra.add_nodes, ReadNodeFeatures(exchange, forward.extra_nodes()));
+    TG_ASSIGN_OR_RETURN(extra.add_edges, ReadEdges(exchange, forward.extra_edges(),
                                                    exchange.engine().limits().update_items));
   }
   return request;

@@ -43,19 +43,23 @@ bool IsLong(const v1::Forward& forward);
 
 // In host memory, and not text. Undefined if absent.
 absl::StatusOr<at::Tensor> ReadNumbers(Exchange& exchange, std::string_view what,
-                                       v1::Tensor& tensor);
+                                       const v1::Tensor& tensor);
 
 // `limit` bounds the number of ids.
-absl::StatusOr<store::Ids> ReadIds(Exchange& exchange, std::string_view what, v1::Tensor& tensor,
-                                   const base::Limit& limit);
-absl::StatusOr<engine::NodeList> ReadNodes(Exchange& exchange, v1::Nodes& nodes,
+absl::StatusOr<store::Ids> ReadIds(Exchange& exchange, std::string_view what,
+                                   const v1::Tensor& tensor, const base::Limit& limit);
+absl::StatusOr<engine::NodeList> ReadNodes(Exchange& exchange, const v1::Nodes& nodes,
                                            const base::Limit& limit);
-absl::StatusOr<store::Edges> ReadEdges(Exchange& exchange, v1::Edges& edges,
+absl::StatusOr<store::Edges> ReadEdges(Exchange& exchange, const v1::Edges& edges,
                                        const base::Limit& limit);
-absl::StatusOr<store::NodeFeatures> ReadNodeFeatures(Exchange& exchange, v1::NodeFeatures& nodes);
+// The same without their weights.
+absl::StatusOr<store::Edges> ReadEnds(Exchange& exchange, const v1::Edges& edges,
+                                      const base::Limit& limit);
+absl::StatusOr<store::NodeFeatures> ReadNodeFeatures(Exchange& exchange,
+                                                     const v1::NodeFeatures& nodes);
 
 absl::StatusOr<kernels::DType> ReadPrecision(v1::DataType precision);
-absl::StatusOr<engine::ForwardRequest> ReadForward(Exchange& exchange, v1::Forward& forward);
+absl::StatusOr<engine::ForwardRequest> ReadForward(Exchange& exchange, const v1::Forward& forward);
 
 // The ids of all the nodes on one side of a graph.
 absl::Status WriteIds(Exchange& exchange, const store::Nodes& nodes, store::Side side,

@@ -23,7 +23,7 @@ v1::ModelInfo ModelMessage(const store::ModelVersion& model) {
 }
 
 absl::StatusOr<formats::Bytes> ReadFile(Exchange& exchange, std::string_view what,
-                                        v1::Tensor& message) {
+                                        const v1::Tensor& message) {
   TG_ASSIGN_OR_RETURN(at::Tensor tensor, ReadNumbers(exchange, what, message));
   if (!tensor.defined() || tensor.scalar_type() != at::kByte) {
     return Invalid("the model's ", what, " must be a file's bytes, as uint8, but it is ",
@@ -41,13 +41,13 @@ absl::Status WriteFile(Exchange& exchange, const formats::Bytes& file, v1::Tenso
 
 }  // namespace
 
-absl::Status LoadModel(Exchange& exchange, v1::LoadModelRequest& request, v1::ModelInfo& info) {
+absl::Status LoadModel(Exchange& exchange, const v1::LoadModelRequest& request,
+                       v1::ModelInfo& info) {
   return exchange.ContinueOn(exchange.engine().load_lane(), [&]() -> absl::Status {
-    v1::ModelFiles& sent = *request.mutable_files();
+    const v1::ModelFiles& sent = request.files();
     snapshot::Model files{.graph = request.graph()};
-    TG_ASSIGN_OR_RETURN(files.description,
-                        ReadFile(exchange, "description", *sent.mutable_description()));
-    TG_ASSIGN_OR_RETURN(files.weights, ReadFile(exchange, "weights", *sent.mutable_weights()));
+    TG_ASSIGN_OR_RETURN(files.description, ReadFile(exchange, "description", sent.description()));
+    TG_ASSIGN_OR_RETURN(files.weights, ReadFile(exchange, "weights", sent.weights()));
     TG_ASSIGN_OR_RETURN(const store::ModelHandle model,
                         exchange.engine().store().LoadModel(request.name(), std::move(files)));
     info = ModelMessage(*model);
@@ -55,13 +55,13 @@ absl::Status LoadModel(Exchange& exchange, v1::LoadModelRequest& request, v1::Mo
   });
 }
 
-absl::Status DropModel(Exchange& exchange, v1::DropModelRequest& request,
+absl::Status DropModel(Exchange& exchange, const v1::DropModelRequest& request,
                        v1::DropModelResponse& /*response*/) {
   return exchange.ContinueOn(exchange.engine().update_lane(),
                              [&] { return exchange.engine().store().DropModel(request.name()); });
 }
 
-absl::Status ListModels(Exchange& exchange, v1::ListModelsRequest& /*request*/,
+absl::Status ListModels(Exchange& exchange, const v1::ListModelsRequest& /*request*/,
                         v1::ListModelsResponse& response) {
   for (const store::ModelHandle& model : exchange.engine().store().ListModels()) {
     *response.add_models() = ModelMessage(*model);
@@ -69,7 +69,7 @@ absl::Status ListModels(Exchange& exchange, v1::ListModelsRequest& /*request*/,
   return absl::OkStatus();
 }
 
-absl::Status DescribeModel(Exchange& exchange, v1::DescribeModelRequest& request,
+absl::Status DescribeModel(Exchange& exchange, const v1::DescribeModelRequest& request,
                            v1::ModelInfo& info) {
   TG_ASSIGN_OR_RETURN(const auto model,
                       engine::FindModel(exchange.engine(), *exchange.call(), request.name()));
@@ -77,7 +77,7 @@ absl::Status DescribeModel(Exchange& exchange, v1::DescribeModelRequest& request
   return absl::OkStatus();
 }
 
-absl::Status ExportModel(Exchange& exchange, v1::ExportModelRequest& request,
+absl::Status ExportModel(Exchange& exchange, const v1::ExportModelRequest& request,
                          v1::ExportModelResponse& response) {
   TG_ASSIGN_OR_RETURN(const auto model,
                       engine::FindModel(exchange.engine(), *exchange.call(), request.name()));

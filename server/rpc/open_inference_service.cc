@@ -90,14 +90,16 @@ absl::StatusOr<int64_t> CheckRequest(const inference::ModelInferRequest& request
   return shape[0];
 }
 
-absl::StatusOr<store::Ids> ReadRawIds(const Input& input, std::string bytes,
+absl::StatusOr<store::Ids> ReadRawIds(const Input& input, std::string_view bytes,
                                       const base::Limits& limits) {
   const int64_t count = input.shape(0);
   const engine::Layout layout =
       input.datatype() == "BYTES"
           ? engine::Layout{at::kByte, {std::ssize(bytes)}, count}
           : engine::Layout{input.datatype() == "INT64" ? at::kLong : at::kInt, {count}};
-  TG_ASSIGN_OR_RETURN(const auto dense, engine::DenseFromBytes(layout, std::move(bytes), limits));
+  TG_ASSIGN_OR_RETURN(
+      const auto dense,
+      engine::DenseFromBytes(layout, absl::MakeCordFromExternal(bytes, [] {}), limits));
   return engine::IdsFrom(dense, limits);
 }
 
@@ -156,9 +158,10 @@ absl::Status WriteOutput(Exchange& exchange, const engine::Dense& rows,
   return absl::OkStatus();
 }
 
-absl::Status ModelInfer(Exchange& exchange, grpc::ByteBuffer& message, grpc::ByteBuffer& reply) {
+absl::Status ModelInfer(Exchange& exchange, const grpc::ByteBuffer& sent, grpc::ByteBuffer& reply) {
   engine::Engine& engine = exchange.engine();
   inference::ModelInferRequest request;
+  grpc::ByteBuffer message = sent;  // shares its bytes
   if (!grpc::SerializationTraits<decltype(request)>::Deserialize(&message, &request).ok()) {
     return Invalid("the message is no ModelInferRequest");
   }
@@ -185,8 +188,7 @@ absl::Status ModelInfer(Exchange& exchange, grpc::ByteBuffer& message, grpc::Byt
     TG_ASSIGN_OR_RETURN(nodes.ids,
                         request.raw_input_contents().empty()
                             ? ReadTypedIds(input)
-                            : ReadRawIds(input, std::move(*request.mutable_raw_input_contents(0)),
-                                         engine.limits()));
+                            : ReadRawIds(input, request.raw_input_contents(0), engine.limits()));
     return engine::Infer(engine, exchange.call(), std::move(forward), std::move(nodes),
                          [&, request = std::move(request)](const engine::InferResult& result) {
                            return WriteOutput(exchange, result.output, request, reply);
@@ -195,26 +197,26 @@ absl::Status ModelInfer(Exchange& exchange, grpc::ByteBuffer& message, grpc::Byt
   return exchange.Continue(count > kMostNodesOnNetworkThread, std::move(infer));
 }
 
-absl::Status ServerLive(Exchange&, inference::ServerLiveRequest&,
+absl::Status ServerLive(Exchange&, const inference::ServerLiveRequest&,
                         inference::ServerLiveResponse& response) {
   response.set_live(true);
   return absl::OkStatus();
 }
 
-absl::Status ServerReady(Exchange& exchange, inference::ServerReadyRequest&,
+absl::Status ServerReady(Exchange& exchange, const inference::ServerReadyRequest&,
                          inference::ServerReadyResponse& response) {
   response.set_ready(exchange.engine().ready());
   return absl::OkStatus();
 }
 
-absl::Status ServerMetadata(Exchange&, inference::ServerMetadataRequest&,
+absl::Status ServerMetadata(Exchange&, const inference::ServerMetadataRequest&,
                             inference::ServerMetadataResponse& response) {
   response.set_name(kPlatform);
   response.set_version(TILEGRAPH_VERSION);
   return absl::OkStatus();
 }
 
-absl::Status ModelReady(Exchange& exchange, inference::ModelReadyRequest& request,
+absl::Status ModelReady(Exchange& exchange, const inference::ModelReadyRequest& request,
                         inference::ModelReadyResponse& response) {
   const absl::StatusOr<Servable> found = Find(exchange, request.name(), request.version());
   if (!found.ok()) return absl::OkStatus();
@@ -225,7 +227,7 @@ absl::Status ModelReady(Exchange& exchange, inference::ModelReadyRequest& reques
   return absl::OkStatus();
 }
 
-absl::Status ModelMetadata(Exchange& exchange, inference::ModelMetadataRequest& request,
+absl::Status ModelMetadata(Exchange& exchange, const inference::ModelMetadataRequest& request,
                            inference::ModelMetadataResponse& response) {
   TG_ASSIGN_OR_RETURN(const Servable servable, Find(exchange, request.name(), request.version()));
   response.set_name(request.name());
@@ -243,7 +245,7 @@ absl::Status ModelMetadata(Exchange& exchange, inference::ModelMetadataRequest& 
   return absl::OkStatus();
 }
 
-absl::Status ModelConfig(Exchange& exchange, inference::ModelConfigRequest& request,
+absl::Status ModelConfig(Exchange& exchange, const inference::ModelConfigRequest& request,
                          inference::ModelConfigResponse& response) {
   TG_ASSIGN_OR_RETURN(const Servable servable, Find(exchange, request.name(), request.version()));
   inference::ModelConfig& config = *response.mutable_config();
@@ -261,7 +263,8 @@ absl::Status ModelConfig(Exchange& exchange, inference::ModelConfigRequest& requ
   return absl::OkStatus();
 }
 
-absl::Status Unregister(Exchange&, inference::UnregisterRequest&, inference::UnregisterResponse&) {
+absl::Status Unregister(Exchange&, const inference::UnregisterRequest&,
+                        inference::UnregisterResponse&) {
   return absl::OkStatus();
 }
 

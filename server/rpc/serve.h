@@ -39,13 +39,11 @@ inline int64_t SizeOf(const grpc::ByteBuffer& unparsed) { return unparsed.Length
 template <typename Request, typename Response>
 grpc::ServerUnaryReactor* Serve(engine::Engine& engine, grpc::CallbackServerContext& context,
                                 const Request& request, Response& response,
-                                absl::Status (*handler)(Exchange&, Request&, Response&)) {
+                                absl::Status (*handler)(Exchange&, const Request&, Response&)) {
   v1::Trace* trace = nullptr;
   if constexpr (requires { response.mutable_trace(); }) trace = response.mutable_trace();
-  return StartCall(engine, context, SizeOf(request), trace, [&](Exchange& exchange) {
-    // gRPC parsed the request for this call alone, and never looks at it again.
-    return handler(exchange, const_cast<Request&>(request), response);
-  });
+  return StartCall(engine, context, SizeOf(request), trace,
+                   [&](Exchange& exchange) { return handler(exchange, request, response); });
 }
 
 }  // namespace tilegraph::rpc

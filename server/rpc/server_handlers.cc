@@ -25,7 +25,7 @@ void WriteDevice(backend::Device& device, v1::DeviceInfo& info) {
 
 }  // namespace
 
-absl::Status GetStatus(Exchange& exchange, v1::GetStatusRequest& /*request*/,
+absl::Status GetStatus(Exchange& exchange, const v1::GetStatusRequest& /*request*/,
                        v1::ServerStatus& status) {
   engine::Engine& engine = exchange.engine();
   status.set_version(TILEGRAPH_VERSION);
@@ -43,7 +43,7 @@ absl::Status GetStatus(Exchange& exchange, v1::GetStatusRequest& /*request*/,
   return absl::OkStatus();
 }
 
-absl::Status CreateTensor(Exchange& exchange, v1::CreateTensorRequest& request,
+absl::Status CreateTensor(Exchange& exchange, const v1::CreateTensorRequest& request,
                           v1::Tensor& tensor) {
   TG_ASSIGN_OR_RETURN(const engine::Layout layout,
                       ReadLayout(request.type(), request.shape(), request.size_bytes()));
@@ -70,14 +70,14 @@ absl::Status CreateTensor(Exchange& exchange, v1::CreateTensorRequest& request,
       });
 }
 
-absl::Status WriteTensor(Exchange& exchange, v1::WriteTensorRequest& request,
+absl::Status WriteTensor(Exchange& exchange, const v1::WriteTensorRequest& request,
                          v1::WriteTensorResponse& /*response*/) {
   return exchange.ContinueOn(exchange.engine().host_lane(), [&] {
     return exchange.engine().tensors().Write(request.name(), request.offset(), request.data());
   });
 }
 
-absl::Status ReadTensor(Exchange& exchange, v1::ReadTensorRequest& request,
+absl::Status ReadTensor(Exchange& exchange, const v1::ReadTensorRequest& request,
                         v1::ReadTensorResponse& response) {
   if (request.length() > kLongestRead) {
     return Invalid("one call reads at most ", kLongestRead, " bytes, not ", request.length());
@@ -95,7 +95,7 @@ absl::Status ReadTensor(Exchange& exchange, v1::ReadTensorRequest& request,
   });
 }
 
-absl::Status DropTensors(Exchange& exchange, v1::DropTensorsRequest& request,
+absl::Status DropTensors(Exchange& exchange, const v1::DropTensorsRequest& request,
                          v1::DropTensorsResponse& /*response*/) {
   // Never queued: it is how a client relieves an overloaded server.
   for (const std::string& name : request.names()) exchange.engine().tensors().Drop(name);

@@ -59,6 +59,15 @@ TEST_F(ClientTest, ArraysOfAnySizeComeBackAndLeaveNothing) {
   EXPECT_GT(server_.record().writers.size(), 1);
 }
 
+TEST_F(ClientTest, SendsBytesThatItOnlyBorrows) {
+  for (const int size : {1000, kSeveralChunks}) {
+    const Array x = Counting(size);
+    const Array borrowed{x.dtype, x.shape, formats::Bytes(nullptr, x.data.view())};
+    ASSERT_OK_AND_ASSIGN(const Result y, client_.Spmm("g", borrowed));
+    EXPECT_TRUE(Same(y.values, x)) << size;
+  }
+}
+
 TEST_F(ClientTest, AFewMegabytesUseEveryConnection) {
   ASSERT_OK(client_.Upload(Counting(600'000)));
   EXPECT_EQ(server_.record().Count("WriteTensor"), Options().connections);

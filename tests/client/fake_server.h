@@ -62,7 +62,7 @@ class FakeServer final : public v1::Tilegraph::Service {
       v1::Tensor tensor;
       tensor.set_type(request->type());
       *tensor.mutable_shape() = request->shape();
-      tensor.mutable_data()->resize(request->size_bytes());
+      tensor.set_data(std::string(request->size_bytes(), '\0'));
       *reply = Hold(std::move(tensor));
     });
   }
@@ -70,9 +70,12 @@ class FakeServer final : public v1::Tilegraph::Service {
   grpc::Status WriteTensor(Context* context, const v1::WriteTensorRequest* request,
                            v1::WriteTensorResponse*) override {
     return Handle("WriteTensor", *context, [&] {
-      const std::string chunk(request->data());
-      std::string& data = *record_.tensors.at(request->name()).mutable_data();
-      data.replace(request->offset(), chunk.size(), chunk);
+      v1::Tensor& tensor = record_.tensors.at(request->name());
+      const absl::Cord before = tensor.data();
+      absl::Cord after = before.Subcord(0, request->offset());
+      after.Append(request->data());
+      after.Append(before.Subcord(after.size(), before.size()));
+      tensor.set_data(after);
       record_.writers.insert(context->peer());
     });
   }
@@ -81,7 +84,7 @@ class FakeServer final : public v1::Tilegraph::Service {
                           v1::ReadTensorResponse* reply) override {
     return Handle("ReadTensor", *context, [&] {
       const v1::Tensor& tensor = record_.tensors.at(request->name());
-      reply->set_data(tensor.data().substr(request->offset(), request->length()));
+      reply->set_data(tensor.data().Subcord(request->offset(), request->length()));
       *reply->mutable_tensor() = Reference(request->name());
     });
   }
