@@ -1,4 +1,4 @@
-"""The survey's synthetic graphs, which no kernel was tuned on. All are symmetric."""
+"""The survey's synthetic graphs. All are symmetric."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple

@@ -1,4 +1,4 @@
-"""Times every feature through every interface, on synthetic inputs that nothing was tuned on.
+"""Times every feature through every interface, on synthetic inputs of many shapes.
 
     python bench/survey.py [--device cpu] [--nodes 30000] [--csv survey.csv]
 
