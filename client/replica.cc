@@ -5,6 +5,7 @@
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/impl/proto_utils.h>
 #include <grpcpp/security/credentials.h>
+#include <openssl/crypto.h>
 
 #include <utility>
 
@@ -44,6 +45,8 @@ const Method& MethodOf(const Message& request) {
 
 std::shared_ptr<grpc::ChannelCredentials> Credentials(const std::optional<Tls>& tls) {
   if (!tls) return grpc::InsecureChannelCredentials();
+  // gRPC's threads can outlive main, and OpenSSL's exit handler would free what they still use.
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   return grpc::SslCredentials({.pem_root_certs = tls->authorities,
                                .pem_private_key = tls->key,
                                .pem_cert_chain = tls->certificate});

@@ -2,6 +2,7 @@
 include(CMakeFindDependencyMacro)
 find_dependency(absl)
 find_dependency(Protobuf CONFIG)
+find_dependency(OpenSSL 3)
 find_dependency(gRPC CONFIG)
 find_dependency(Iconv)
 find_dependency(libzip)

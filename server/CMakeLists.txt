@@ -12,6 +12,6 @@ add_subdirectory(rpc)
 
 find_package(CLI11 REQUIRED)
 tilegraph_program(tilegraph-server server_rpc network CLI11::CLI11 absl::log
-  absl::log_initialize)
+  absl::log_initialize OpenSSL::Crypto)
 set_source_files_properties(flags.cc PROPERTIES
   COMPILE_DEFINITIONS TILEGRAPH_VERSION="${PROJECT_VERSION}")

@@ -1,3 +1,5 @@
+#include <openssl/crypto.h>
+
 #include <csignal>
 #include <iostream>
 
@@ -69,6 +71,8 @@ absl::Status Serve(const Flags& flags) {
 int main(int argc, char** argv) {
   tilegraph::base::TakeStopSignals();
   std::signal(SIGPIPE, SIG_IGN);  // a scraper or a reader of the log may hang up
+  // gRPC's threads can outlive main, and OpenSSL's exit handler would free what they still use.
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   absl::InitializeLog();
   absl::SetStderrThreshold(absl::LogSeverityAtLeast::kInfo);
 

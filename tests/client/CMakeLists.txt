@@ -1,1 +1,1 @@
-tilegraph_test(client_test tilegraph_client tilegraph_grpc)
+tilegraph_test(client_test OpenSSL::Crypto tilegraph_client tilegraph_grpc)

@@ -1,5 +1,8 @@
 #include "client/client.h"
 
+#include <openssl/crypto.h>
+
+#include <cstdlib>
 #include <numeric>
 #include <thread>
 
@@ -41,6 +44,17 @@ class ClientTest : public testing::Test {
   FakeServer server_;
   const Client client_ = *Client::Create({.servers = server_.address()});
 };
+
+TEST(ClientDeathTest, KeepsOpenSslFromCleaningUpUnderTheThreadsOfGrpc) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");  // a new process, which has not used OpenSSL
+  const auto call_and_exit = [] {
+    const Client client = *Client::Create({.servers = FakeServer().address(), .tls = Tls()});
+    client.GetStatus().IgnoreError();
+    OPENSSL_atexit([] { std::_Exit(1); });
+    std::exit(0);
+  };
+  EXPECT_EXIT(call_and_exit(), testing::ExitedWithCode(0), "");
+}
 
 TEST_F(ClientTest, SmallCallIsOneRoundTrip) {
   ASSERT_OK_AND_ASSIGN(const Result y, client_.Spmm("g", Counting(1000)));
