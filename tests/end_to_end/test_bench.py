@@ -1,12 +1,11 @@
 """The benchmarks run, and the docs give their results. No time is judged here."""
 
 import csv
-import os
 import subprocess
-import sys
 
 import pytest
 import scipy.sparse
+from tests.end_to_end.bench_scripts import run_script
 from tests.end_to_end.markdown import ROOT
 
 SMALL = "--scale 0.002 --seconds 0.1 --device cpu"
@@ -23,25 +22,13 @@ SCRIPTS = {
 }
 
 
-def run_script(name, *arguments, folder):
-    """What it prints. A script may end with status 1 for a missed target, but not for an error."""
-    result = subprocess.run(
-        [sys.executable, ROOT / "bench" / name, *arguments],
-        cwd=folder,
-        env=os.environ | {"PYTHONPATH": str(ROOT / "client/python/src")},
-        capture_output=True,
-        text=True,
-    )
-    assert result.returncode in (0, 1) and "Traceback" not in result.stderr, result.stderr
-    return result.stdout
-
-
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_a_script_runs_to_its_end(name, tmp_path):
     matrix = scipy.sparse.random(200, 200, density=0.05, format="csr", rng=0)
     scipy.sparse.save_npz(tmp_path / "graph.npz", matrix)
     arguments, last = SCRIPTS[name]
-    assert last in run_script(name, *arguments.split(), folder=tmp_path).splitlines()[-1]
+    printed = run_script(name, *arguments.split(), folder=tmp_path, may_miss=True)
+    assert last in printed.splitlines()[-1]
 
 
 @pytest.mark.parametrize("name", ["spmm", "survey"])

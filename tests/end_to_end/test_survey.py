@@ -1,17 +1,11 @@
 """What bench/survey.py writes. Its times are not judged here."""
 
 import csv
-import os
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
+from tests.end_to_end.bench_scripts import run_script
 
-import tilegraph
-
-SURVEY = Path(__file__).resolve().parents[2] / "bench" / "survey.py"
 INTERFACES = {"c++", "python", "command", "oip"}
 
 
@@ -20,11 +14,7 @@ def survey(device, tmp_path_factory):
     """The rows of the CSV file, and what was printed."""
     table = tmp_path_factory.mktemp("survey") / "survey.csv"
     options = ["--device", device, "--nodes", "100", "--inputs", "weighted", "molecules"]
-    printed = subprocess.check_output(
-        [sys.executable, SURVEY, *options, "--csv", table],
-        env=os.environ | {"PYTHONPATH": str(Path(tilegraph.__file__).parents[1])},
-        text=True,
-    )
+    printed = run_script("survey.py", *options, "--csv", table, folder=table.parent)
     return list(csv.DictReader(table.read_text().splitlines())), printed
 
 
